@@ -1,0 +1,7 @@
+"""PCA- and tensor-decomposition-based feature extraction with an optimised SD."""
+
+from tdfe_xr.io.store import load
+from tdfe_xr.messages import TdfeWarning
+from tdfe_xr.steps.matrix import from_matrix
+
+__all__ = ["TdfeWarning", "from_matrix", "load"]

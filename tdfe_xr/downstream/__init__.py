@@ -1,0 +1,1 @@
+"""What comes before and after the three calls in a wider analysis."""

@@ -1,0 +1,1 @@
+"""What needs genomic positions: regions, genes and overlaps."""

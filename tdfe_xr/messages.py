@@ -1,0 +1,68 @@
+"""How the package talks to its user: warnings, lists in errors, missing extras and progress."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType, ModuleType
+from typing import Any
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_PROGRESS_DELAY = 1.0  # seconds; quick work shows no bar
+
+
+class TdfeWarning(UserWarning):
+    """A result was computed, but something about it needs a look."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first line outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TdfeWarning, stacklevel=level)
+
+
+def listing(items: Iterable[Any], most: int = 12) -> str:
+    """Quote the first few items for a message."""
+    names = [repr(str(item)) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest if names else "none"
+
+
+def check_choice(option: str, value: Any, choices: Iterable[Any]) -> None:
+    """Refuse a value that an option does not take."""
+    if value not in (choices := list(choices)):
+        raise ValueError(f"{option}={value!r} is not known; choose from {listing(choices, 40)}.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, from the extra '{extra}': run pip install '.[{extra}]' in a clone of "
+            f"tdfe-xr, or pip install {module.replace('_', '-')}."
+        ) from error
+
+
+def is_interactive() -> bool:
+    """Whether a person is watching: a terminal or a notebook."""
+    return "ipykernel" in type(sys.stderr).__module__ or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def bar_options(label: str) -> dict[str, Any]:
+    """The tqdm options that every progress bar shares."""
+    return {"desc": label, "delay": _PROGRESS_DELAY, "leave": False}
+
+
+def progress(items: Iterable[Any], label: str, total: int | None = None) -> Iterable[Any]:
+    """Iterate, with a bar when the work is long and a person is watching."""
+    if not is_interactive():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, total=total, **bar_options(label))

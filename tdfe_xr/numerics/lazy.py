@@ -1,0 +1,113 @@
+"""Any backing as a dense Dask array of row bands, and computing with progress."""
+
+import sys
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from tdfe_xr.messages import bar_options, is_interactive
+
+BAND_VALUES = 2**22  # what a band is cut to
+_LARGEST_BAND = 2**24  # chunks up to this size are read as they are
+
+
+def is_lazy(values: Any) -> bool:
+    """Whether this is a Dask array, without importing Dask."""
+    return hasattr(values, "__dask_graph__")
+
+
+def is_sparse(values: Any) -> bool:
+    """Whether this is a sparse matrix, or a Dask array of them."""
+    values = getattr(values, "_meta", values)
+    return hasattr(values, "todense") or hasattr(values, "toarray")
+
+
+def band_rows(shape: tuple[int, ...]) -> int:
+    """Rows in a band of an array of this shape."""
+    return max(BAND_VALUES // max(int(np.prod(shape[1:])), 1), 1)
+
+
+def as_array(values: Any) -> Any:
+    """A NumPy array as it is; any other backing as a Dask array whose blocks are dense."""
+    if isinstance(values, np.ndarray):
+        return np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else np.asarray(values)
+    if not hasattr(values, "shape"):
+        return np.asarray(values)
+    import dask.array as da
+
+    if not is_lazy(values):
+        chunks = getattr(values, "chunks", None) or (band_rows(values.shape), *values.shape[1:])
+        if hasattr(values, "tocsr"):
+            values = values.tocsr()
+        values = da.from_array(values, chunks=chunks, name=False, asarray=not is_sparse(values))
+    if np.isnan(values.shape).any():
+        values = values.compute_chunk_sizes()
+    if not is_sparse(values):
+        return values
+    # Cut while still sparse, so that no dense block is larger than a band.
+    pieces = values.rechunk({0: _split(values.chunks[0], band_rows(values.shape))}, method="tasks")
+    return pieces.map_blocks(_dense, meta=np.empty((0,) * values.ndim, values.dtype))
+
+
+def _dense(block: Any) -> np.ndarray:
+    return np.asarray(block.todense())
+
+
+def _split(sizes: tuple[int, ...], most: int) -> tuple[int, ...]:
+    return tuple(min(most, size - at) for size in sizes for at in range(0, size, most))
+
+
+def as_bands(values: Any) -> Any:
+    """Rechunk so that each block holds whole rows, cutting or joining the chunks that it has."""
+    target = band_rows(values.shape)
+    largest = target * (_LARGEST_BAND // BAND_VALUES)
+    sizes = [0]
+    for size in values.chunks[0]:
+        for piece in _split((size,), target if size > largest else largest):
+            if sizes[-1] and sizes[-1] + piece > target:
+                sizes.append(0)
+            sizes[-1] += piece
+    return values.rechunk((tuple(sizes), *values.shape[1:]), method="tasks")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def single_blas_thread() -> Any:
+    """A context for work that is already spread over threads, or too small to gain from them."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def blas_threads() -> int:
+    """The threads that the user allows numerical work, as through ``OMP_NUM_THREADS``."""
+    pools = _thread_pools().select(user_api="blas").lib_controllers
+    return min((pool.num_threads for pool in pools), default=1)
+
+
+def compute(work: Any, label: str) -> Any:
+    """Compute a nest of Dask objects on the current scheduler, with a bar if a person is watching."""
+    import dask
+
+    with single_blas_thread():
+        if not is_interactive():
+            return dask.compute(work)[0]
+        if _client() is None:
+            from tqdm import tqdm
+            from tqdm.dask import TqdmCallback
+
+            with TqdmCallback(tqdm_class=tqdm, **bar_options(label)):
+                return dask.compute(work)[0]
+        (work,) = dask.persist(work)
+        sys.modules["distributed"].progress(work, notebook=False, out=sys.stderr)
+        return dask.compute(work)[0]
+
+
+def _client() -> Any:
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None

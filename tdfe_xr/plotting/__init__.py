@@ -1,0 +1,1 @@
+"""Plots, one module for each family."""

@@ -1,0 +1,109 @@
+"""Every dimension, variable, slot and attribute name."""
+
+from typing import Final
+
+# Dimensions
+FEATURE: Final = "feature"
+SAMPLE: Final = "sample"
+REPLICATE: Final = "replicate"
+LAYER: Final = "layer"
+RANK: Final = "rank"
+CANDIDATE_SD: Final = "candidate_sd"
+PERMUTATION: Final = "permutation"
+
+# Coordinates with a fixed meaning. Positions are zero-based and half-open.
+CHROM: Final = "chrom"
+START: Final = "start"
+END: Final = "end"
+DEPTH: Final = "depth"  # reads behind each methylation level; has the shape of the data
+
+# Added by decompose
+DATA: Final = "data"
+TESTED: Final = "tested"
+SIZE_FACTOR: Final = "size_factor"
+SAMPLE_MEAN: Final = "sample_mean"
+SAMPLE_SCALE: Final = "sample_scale"
+LOADINGS: Final = "loadings"
+CORE: Final = "core"
+EXPLAINED: Final = "explained_variance"
+PRESENT: Final = "present"
+LAYER_WEIGHT: Final = "layer_weight"
+
+# Added by optimize_sd
+SD: Final = "sd"
+SIGMA_H: Final = "sigma_h"
+DIRECTION: Final = "direction"
+SCORE: Final = "score"
+ZSCORE: Final = "zscore"
+PVALUE: Final = "pvalue"
+NEG_LOG10_P: Final = "neg_log10_p"
+EFFECT: Final = "effect"
+MEAN: Final = "mean_signal"
+
+# Added by select
+PADJ: Final = "padj"
+SELECTED: Final = "selected"
+
+STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, ZSCORE, SCORE, MEAN)
+
+# The steps, in order, and what the later ones add.
+DECOMPOSE: Final = "decompose"
+OPTIMIZE_SD: Final = "optimize_sd"
+SELECT: Final = "select"
+STEPS: Final = (DECOMPOSE, OPTIMIZE_SD, SELECT)
+ADDED_BY: Final = {
+    OPTIMIZE_SD: (SD, SIGMA_H, CANDIDATE_SD, DIRECTION, SCORE, ZSCORE, PVALUE, NEG_LOG10_P, EFFECT, MEAN),
+    SELECT: (PADJ, SELECTED),
+}
+
+# An annotation with one of these names is held under a prefixed one.
+RESERVED: Final = frozenset(
+    {DATA, DEPTH, TESTED, SIZE_FACTOR, SAMPLE_MEAN, SAMPLE_SCALE, LOADINGS, RANK, CORE, EXPLAINED, PRESENT}
+).union(*ADDED_BY.values())
+
+# Methods and kinds of data
+CALIBRATED: Final = "calibrated"
+PUBLISHED: Final = "published"
+METHODS: Final = (CALIBRATED, PUBLISHED)
+ABUNDANCE: Final = "abundance"
+METHYLATION: Final = "methylation"
+LOGGED: Final = "logged"
+KINDS: Final = (ABUNDANCE, METHYLATION, LOGGED)
+
+# Attribute of a result, and default key in an AnnData
+KEY: Final = "tdfe"
+
+# Attributes of a coordinate
+CATEGORIES: Final = "categories"
+ORDERED: Final = "ordered"
+PANDAS_DTYPE: Final = "pandas_dtype"
+ORIGINAL_NAME: Final = "original_name"
+ROLE: Final = "role"  # of a mode that fold made: one of the next three
+FACTOR: Final = "factor"
+PAIRED: Final = "paired"
+UNPAIRED: Final = "unpaired"
+
+# Attributes of a store
+FORMAT_VERSION: Final = "tdfe_format"
+MANIFEST: Final = "tdfe_manifest"
+TOKEN: Final = "tdfe_token"
+
+
+def vectors(dim: str) -> str:
+    """Name of the variable that holds a dimension's singular vectors."""
+    return f"{dim}_vectors"
+
+
+def component(dim: str) -> str:
+    """Name of the dimension that counts a dimension's components."""
+    return f"{dim}_component"
+
+
+def var_column(key: str, statistic: str) -> str:
+    """Column of ``adata.var`` that holds a per-feature result."""
+    return f"{key}_{statistic}"
+
+
+def obsm_key(key: str) -> str:
+    """Entry of ``adata.obsm`` that holds the samples' coordinates."""
+    return f"X_{key}"
