@@ -1,6 +1,7 @@
 """How the package talks to its user: warnings, lists in errors, missing extras and progress."""
 
 import importlib
+import logging
 import os
 import sys
 import warnings
@@ -23,6 +24,11 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TdfeWarning, stacklevel=level)
+
+
+def inform(message: str) -> None:
+    """Say what was chosen for the user. Python prints log records of this level without any set-up."""
+    logging.getLogger("tdfe_xr").warning(message)
 
 
 def listing(items: Iterable[Any], most: int = 12) -> str:

@@ -19,7 +19,7 @@ DEPTH: Final = "depth"  # reads behind each methylation level; has the shape of 
 
 # Added by decompose
 DATA: Final = "data"
-TESTED: Final = "tested"
+HAS_SIGNAL: Final = "has_signal"
 SIZE_FACTOR: Final = "size_factor"
 SAMPLE_MEAN: Final = "sample_mean"
 SAMPLE_SCALE: Final = "sample_scale"
@@ -30,6 +30,7 @@ PRESENT: Final = "present"
 LAYER_WEIGHT: Final = "layer_weight"
 
 # Added by optimize_sd
+TESTED: Final = "tested"
 SD: Final = "sd"
 SIGMA_H: Final = "sigma_h"
 DIRECTION: Final = "direction"
@@ -44,7 +45,7 @@ MEAN: Final = "mean_signal"
 PADJ: Final = "padj"
 SELECTED: Final = "selected"
 
-STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, ZSCORE, SCORE, MEAN)
+STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, ZSCORE, SCORE, MEAN, TESTED)
 
 # The steps, in order, and what the later ones add.
 DECOMPOSE: Final = "decompose"
@@ -52,13 +53,13 @@ OPTIMIZE_SD: Final = "optimize_sd"
 SELECT: Final = "select"
 STEPS: Final = (DECOMPOSE, OPTIMIZE_SD, SELECT)
 ADDED_BY: Final = {
-    OPTIMIZE_SD: (SD, SIGMA_H, CANDIDATE_SD, DIRECTION, SCORE, ZSCORE, PVALUE, NEG_LOG10_P, EFFECT, MEAN),
+    OPTIMIZE_SD: (SD, SIGMA_H, CANDIDATE_SD, DIRECTION, *STATISTICS[2:]),
     SELECT: (PADJ, SELECTED),
 }
 
 # An annotation with one of these names is held under a prefixed one.
 RESERVED: Final = frozenset(
-    {DATA, DEPTH, TESTED, SIZE_FACTOR, SAMPLE_MEAN, SAMPLE_SCALE, LOADINGS, RANK, CORE, EXPLAINED, PRESENT}
+    {DATA, DEPTH, HAS_SIGNAL, SIZE_FACTOR, SAMPLE_MEAN, SAMPLE_SCALE, LOADINGS, RANK, CORE, EXPLAINED, PRESENT}
 ).union(*ADDED_BY.values())
 
 # Methods and kinds of data

@@ -1,0 +1,92 @@
+"""The ``.tdfe`` accessors. Each method is a plain function from another module, bound to the object."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import xarray as xr
+from anndata import AnnData, register_anndata_namespace
+
+from tdfe_xr import schema
+from tdfe_xr.io import store
+from tdfe_xr.steps import convert, in_place, results, state
+from tdfe_xr.steps.components import components
+from tdfe_xr.steps.decompose import decompose
+from tdfe_xr.steps.fold import fold
+from tdfe_xr.steps.optimize import optimize_sd
+from tdfe_xr.steps.permutation import permutation_check
+from tdfe_xr.steps.select import select
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that hands the object itself to ``function``."""
+
+    @wraps(function)
+    def method(self: "_Accessor", *args: Any, **options: Any) -> Any:
+        return function(self._obj, *args, **options)
+
+    return method
+
+
+def _on_xarray(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that reads a result. An AnnData's is the one under ``key=``."""
+
+    @wraps(function)
+    def method(self: "_Accessor", *args: Any, **options: Any) -> Any:
+        obj = self._obj
+        if isinstance(obj, AnnData):
+            obj = convert.to_xarray(obj, key=options.pop("key", schema.KEY))
+        return function(obj, *args, **options)
+
+    return method
+
+
+class _Accessor:
+    # xarray and anndata cache accessors, so these hold the object and nothing else.
+    def __init__(self, obj: Any) -> None:
+        self._obj = obj
+
+
+class _Results(_Accessor):
+    """What every interface does with a result."""
+
+    components = _on_xarray(components)
+    table = _on_xarray(results.table)
+    summary = _on_xarray(results.summary)
+    tucker = _on_xarray(results.tucker)
+    permutation_check = _on_xarray(permutation_check)
+    save = _on_xarray(store.save)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """What each step so far was asked, and what it chose, by step."""
+        obj = self._obj
+        return convert.recorded(obj, schema.KEY) if isinstance(obj, AnnData) else state.params(obj)
+
+
+@xr.register_dataarray_accessor("tdfe")
+@xr.register_dataset_accessor("tdfe")
+class ArrayAccessor(_Results):
+    """``.tdfe`` on a DataArray or a Dataset. Each step returns a new object."""
+
+    fold = _method(fold)
+    decompose = _method(decompose)
+    optimize_sd = _method(optimize_sd)
+    select = _method(select)
+    subset = _method(results.subset)
+    to_anndata = _method(convert.to_anndata)
+
+
+@register_anndata_namespace("tdfe")
+class AnnDataAccessor(_Results):
+    """``.tdfe`` on an AnnData. Each step writes in place, and returns the AnnData."""
+
+    def __init__(self, adata: AnnData) -> None:
+        super().__init__(adata)
+
+    fold = _method(in_place.fold)
+    decompose = _method(in_place.decompose)
+    optimize_sd = _method(in_place.optimize_sd)
+    select = _method(in_place.select)
+    subset = _method(in_place.subset)
+    to_xarray = _method(convert.to_xarray)

@@ -1,0 +1,201 @@
+"""The one engine: a pass over the rows of any backing.
+
+Rows are cut into bands, the unit of parallel work, and bands into tiles that fit a processor's cache.
+Partial sums are added in row order, so neither threads nor a lost worker can change a result.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdfe_xr.messages import progress
+from tdfe_xr.numerics.lazy import as_bands, blas_threads, compute, is_lazy, single_blas_thread
+
+_TILE_VALUES = 2**16
+_TILES_IN_BAND = 4
+_MOST_BANDS = 64
+_FAN_IN = 4  # partial sums added by one Dask task
+
+
+class Tile(NamedTuple):
+    """Some rows as features x samples, with their read depth if there is one."""
+
+    values: np.ndarray
+    depth: np.ndarray | None = None
+    start: int = 0
+
+    def rows(self, index: Any, offset: int = 0) -> "Tile":
+        return Tile(self.values[index], None if self.depth is None else self.depth[index], self.start + offset)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A NumPy or Dask array with features first and any number of sample modes."""
+
+    values: Any
+    depth: Any = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], int(np.prod(self.values.shape[1:]))
+
+    @property
+    def float_dtype(self) -> np.dtype:
+        """The type of results that need no more precision than the data have."""
+        return np.dtype(np.float32 if self.values.dtype in (np.float16, np.float32) else np.float64)
+
+
+Columns = dict[str, np.ndarray]
+Visitor = Callable[[Tile, Columns], Any]
+
+
+class Scan(NamedTuple):
+    """What a pass returns."""
+
+    total: Any
+    columns: Columns
+    picked: Tile
+
+
+def scan(
+    rows: Rows,
+    visit: Visitor | None = None,
+    columns: Mapping[str, Any] | None = None,
+    *,
+    pick: np.ndarray | None = None,
+    label: str = "Reading",
+) -> Scan:
+    """Read every row once.
+
+    ``visit(tile, out)`` fills the tile's part of each column, whose types ``columns`` gives, and may
+    return something to be summed. The rows ``pick`` (ascending) are also gathered.
+    """
+    specs = dict(columns or {})
+    pick = np.empty(0, dtype=np.intp) if pick is None else pick
+    if is_lazy(rows.values) or is_lazy(rows.depth):
+        return _scan_lazy(rows, visit, specs, pick, label)
+    out = _allocate(specs, rows.shape[0])
+    total = None if visit is None else reduce(_add, _scan_bands(rows, visit, out, label))
+    return Scan(total, out, _flat_tile(rows.values, rows.depth, pick))
+
+
+def map_rows(rows: Rows, function: Callable[[Tile], np.ndarray], width: int, label: str) -> Any:
+    """``width`` new values for each row; lazy if the rows are."""
+    visit, specs = partial(_store, function), {"values": np.dtype((rows.float_dtype, (width,)))}
+    if not is_lazy(rows.values):
+        return scan(Rows(rows.values), visit, specs, label=label).columns["values"]
+    bands = as_bands(rows.values)
+    return bands.map_blocks(
+        partial(_map_band, visit=visit, specs=specs),
+        drop_axis=range(2, bands.ndim),
+        chunks=(bands.chunks[0], (width,)),
+        meta=np.empty((0, 0), rows.float_dtype),
+    )
+
+
+def spread(size: int, most: int) -> np.ndarray:
+    """At most ``most`` positions below ``size``, the same on every call, with no period to alias with."""
+    if size <= most:
+        return np.arange(size)
+    edges = np.arange(most + 1) * size // most
+    jitter = (np.arange(most) * 0.6180339887498949) % 1
+    return edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)
+
+
+def _store(function: Callable[[Tile], np.ndarray], tile: Tile, out: Columns) -> None:
+    out["values"][:] = function(tile)
+
+
+def _allocate(specs: Mapping[str, Any], size: int) -> Columns:
+    return {name: np.empty(size, dtype) for name, dtype in specs.items()}
+
+
+def _add(*parts: Any) -> Any:
+    present = [part for part in parts if part is not None]
+    return reduce(lambda a, b: a + b, present) if present else None
+
+
+def _tile_rows(width: int) -> int:
+    # A product of wide rows is only efficient when the tile is at least about as tall as it is wide.
+    return max(_TILE_VALUES // width, min(4 * width, 2048, 2**22 // width), 1)
+
+
+def _flat_tile(values: np.ndarray, depth: np.ndarray | None, index: Any, start: int = 0) -> Tile:
+    width = int(np.prod(values.shape[1:]))
+    return Tile(values[index].reshape(-1, width), None if depth is None else depth[index].reshape(-1, width), start)
+
+
+def _visit_band(rows: Rows, visit: Visitor, out: Columns, offset: int, span: range) -> Any:
+    total, step = None, _tile_rows(rows.shape[1])
+    for at in span[::step]:
+        index = slice(at, min(at + step, span.stop))
+        tile = _flat_tile(rows.values, rows.depth, index, offset + at)
+        total = _add(total, visit(tile, {name: column[index] for name, column in out.items()}))
+    return total
+
+
+def _scan_bands(rows: Rows, visit: Visitor, out: Columns, label: str) -> Iterator[Any]:
+    size, width = rows.shape
+    tile = _tile_rows(width)
+    step = tile * max(_TILES_IN_BAND, size // (tile * _MOST_BANDS))
+    spans = [range(at, min(at + step, size)) for at in range(0, size, step)]
+    work = partial(_visit_band, rows, visit, out, 0)
+    if len(spans) == 1:
+        yield work(spans[0])
+        return
+    with ThreadPoolExecutor(blas_threads()) as pool, single_blas_thread():
+        yield from progress(pool.map(work, spans), label, len(spans))
+
+
+def _map_band(values: np.ndarray, visit: Visitor, specs: Mapping[str, Any]) -> np.ndarray:
+    return _scan_band(values, None, 0, visit, specs, np.empty(0, np.intp)).columns["values"]
+
+
+def _scan_band(
+    values: np.ndarray,
+    depth: np.ndarray | None,
+    start: int,
+    visit: Visitor | None,
+    specs: Mapping[str, Any],
+    pick: np.ndarray,
+) -> Scan:
+    out = _allocate(specs, len(values))
+    total = None if visit is None else _visit_band(Rows(values, depth), visit, out, start, range(len(values)))
+    return Scan(total, out, _flat_tile(values, depth, pick))
+
+
+def _scan_lazy(rows: Rows, visit: Visitor | None, specs: dict[str, Any], pick: np.ndarray, label: str) -> Scan:
+    import dask
+    import dask.array as da
+
+    values = as_bands(da.asarray(rows.values))
+    bands = values.to_delayed().ravel()
+    depths: Sequence[Any] = [None] * len(bands)
+    if rows.depth is not None:
+        depths = da.asarray(rows.depth).rechunk(values.chunks, method="tasks").to_delayed().ravel()
+    starts = np.cumsum([0, *values.chunks[0]])
+    cuts = np.searchsorted(pick, starts)
+    # One copy of the visitor's matrices in the graph, not one for each band.
+    shared = dask.delayed(_Held(visit), traverse=False).visit
+    parts = [
+        dask.delayed(_scan_band, nout=3)(band, depth, int(start), shared, specs, pick[low:high] - start)
+        for band, depth, start, low, high in zip(bands, depths, starts, cuts, cuts[1:], strict=False)
+    ]
+    totals = [part[0] for part in parts]
+    while len(totals) > 1:
+        totals = [dask.delayed(_add)(*totals[at : at + _FAN_IN]) for at in range(0, len(totals), _FAN_IN)]
+    total, pieces, picked = compute((totals[0], [part[1] for part in parts], [part[2] for part in parts]), label)
+    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in specs}
+    depth = None if rows.depth is None else np.concatenate([tile.depth for tile in picked])
+    return Scan(total, columns, Tile(np.concatenate([tile.values for tile in picked]), depth))
+
+
+class _Held:
+    """Keeps Dask from calling, or looking inside, a visitor."""
+
+    def __init__(self, visit: Visitor | None) -> None:
+        self.visit = visit

@@ -1,0 +1,175 @@
+"""The thin SVD of the prepared data, from one pass.
+
+The result is the *loadings* W = V S (samples x rank). The Gram matrix is W W', so every sample mode's
+vectors and the core follow from W alone, and any feature vector is one more product with the data.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdfe_xr import schema
+from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
+from tdfe_xr.numerics.hosvd import gram_root, thin_root
+from tdfe_xr.numerics.moments import Moments
+from tdfe_xr.numerics.transform import Transform, nonzero_rows
+
+MOST_GRAM_VALUES = 2**28  # 2 GiB: 16,384 samples
+
+
+class BadValue(ValueError):
+    """Arguments: what is wrong, the row and the column. The steps turn these into labels."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What happens to a tile before it is decomposed or projected.
+
+    With a transform (the calibrated method), a missing value takes its feature's mean. Without one
+    (the published method), it takes its sample's mean, which is 0 once ``mean`` is subtracted.
+    """
+
+    transform: Transform | None = None
+    centre_features: bool = False
+    mean: Any = 0.0
+    scale: Any = 1.0
+
+    def __call__(self, tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The float64 values, the rows that have signal, and where values are missing."""
+        values = tile.values.astype(float, copy=False)
+        gaps = find_gaps(values, tile.start) if tile.values.dtype.kind == "f" else None
+        if self.transform is None:
+            return values, nonzero_rows(values if gaps is None else np.where(gaps, 0.0, values)), gaps
+        if self.transform.is_abundance and np.fmin.reduce(values, axis=None) < 0:
+            row, column = np.argwhere(values < 0)[0]
+            raise BadValue("negative, which an abundance cannot be (if it is a log, pass kind='logged')", tile.start + row, column)
+        has_signal = self.transform.has_signal(values, gaps is None)
+        values = self.transform.apply(values)
+        if gaps is not None or self.centre_features:
+            means = row_means(values, gaps)[:, None]
+            if gaps is not None:
+                np.copyto(values, means, where=gaps)
+            if self.centre_features:
+                values -= means
+        return values, has_signal, gaps
+
+    def project(self, weights: np.ndarray, tile: Tile) -> np.ndarray:
+        """The standardised tile times ``weights``; NaN for rows without signal."""
+        return self.product(weights, *self(tile))
+
+    def product(
+        self, weights: np.ndarray, values: np.ndarray, has_signal: np.ndarray, gaps: np.ndarray | None
+    ) -> np.ndarray:
+        """`project` for a tile that is already prepared."""
+        weights = weights / np.reshape(self.scale, (-1, 1))
+        if gaps is not None and self.transform is None:
+            values = np.where(gaps, self.mean, values)
+        product = values @ weights
+        if np.ndim(self.mean):
+            product -= self.mean @ weights
+        if not has_signal.all():
+            product[~has_signal] = np.nan
+        return product
+
+
+def find_gaps(values: np.ndarray, start: int) -> np.ndarray | None:
+    """Where values are missing, or None if none is. Refuses infinities."""
+    finite = np.isfinite(values)
+    if finite.all():
+        return None
+    if (infinite := np.isinf(values)).any():
+        row, column = np.argwhere(infinite)[0]
+        raise BadValue("infinite (make it NaN if it is missing)", start + row, column)
+    return ~finite
+
+
+def row_means(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
+    """Each row's mean over its observed values; 0 if it has none."""
+    ones = np.ones(values.shape[1])
+    if gaps is None:
+        return values @ ones / len(ones)
+    return np.where(gaps, 0.0, values) @ ones / np.maximum(len(ones) - gaps @ ones, 1)
+
+
+class Factorization(NamedTuple):
+    """What the pass learns. ``missing`` and ``spread`` are each sample's gaps and variance."""
+
+    loadings: np.ndarray
+    preparation: Preparation
+    has_signal: np.ndarray
+    missing: np.ndarray
+    spread: np.ndarray
+    picked: Tile
+
+
+@dataclass(frozen=True)
+class _Total:
+    moments: Moments
+    missing: np.ndarray
+
+    def __add__(self, other: "_Total") -> "_Total":
+        return _Total(self.moments + other.moments, self.missing + other.missing)
+
+
+def check_size(features: int, samples: int) -> None:
+    """Refuse a Gram matrix that would not be practical to hold and diagonalise."""
+    if samples * min(features, samples) > MOST_GRAM_VALUES:
+        raise ValueError(
+            f"{features:,} features x {samples:,} samples need a Gram matrix of "
+            f"{samples * min(features, samples) * 8 / 2**30:,.1f} GiB, and the limit is "
+            f"{MOST_GRAM_VALUES * 8 / 2**30:g} GiB. If the samples are cells, sum them with tx.pseudobulk; "
+            "otherwise take fewer samples, or check that the features are the first dimension."
+        )
+
+
+def factorize(
+    rows: Rows, preparation: Preparation, *, standardise: bool = True, pick: np.ndarray | None = None
+) -> Factorization:
+    """Decompose the rows that have signal, standardising each sample first unless told not to."""
+    features, samples = rows.shape
+    check_size(features, samples)
+    if features < samples:
+        return _factorize_wide(rows, preparation, standardise, pick)
+    visit = partial(_accumulate, preparation)
+    total, columns, picked = scan(Rows(rows.values), visit, {schema.HAS_SIGNAL: bool}, pick=pick, label="Decomposing")
+    centred = total.moments.about(total.moments.mean)
+    spread = np.diagonal(centred.gram) / np.maximum(centred.observed - 1, 1)
+    if standardise:
+        preparation = _standardising(preparation, centred.origin, spread)
+        gram = centred.gram / np.outer(preparation.scale, preparation.scale)
+    else:
+        gram = total.moments.about(np.zeros(samples)).gram
+    return Factorization(gram_root(gram), preparation, columns[schema.HAS_SIGNAL], total.missing, spread, picked)
+
+
+def _accumulate(preparation: Preparation, tile: Tile, out: Columns) -> _Total:
+    values, has_signal, gaps = preparation(tile)
+    out[schema.HAS_SIGNAL][:] = has_signal
+    missing = np.zeros(values.shape[1]) if gaps is None else np.ones(len(gaps)) @ gaps
+    kept = slice(None) if has_signal.all() else has_signal
+    unfilled = gaps[kept] if gaps is not None and preparation.transform is None else None
+    return _Total(Moments.of(values[kept], unfilled), missing)
+
+
+def _standardising(preparation: Preparation, mean: np.ndarray, spread: np.ndarray) -> Preparation:
+    return replace(preparation, mean=mean, scale=np.sqrt(np.where(spread > 0, spread, 1.0)))
+
+
+def _factorize_wide(
+    rows: Rows, preparation: Preparation, standardise: bool, pick: np.ndarray | None
+) -> Factorization:
+    """With more samples than features the loadings are as large as the data, so the data are held."""
+    tile = scan(Rows(rows.values), pick=np.arange(rows.shape[0]), label="Decomposing").picked
+    values, has_signal, gaps = preparation(tile)
+    missing = np.zeros(rows.shape[1]) if gaps is None else gaps.sum(axis=0)
+    values = values[has_signal].T
+    unfilled = np.isnan(values)
+    mean = row_means(values, unfilled)
+    centred = np.where(unfilled, 0.0, values - mean[:, None])
+    spread = np.einsum("ji,ji->j", centred, centred) / np.maximum((~unfilled).sum(axis=1) - 1, 1)
+    if standardise:
+        preparation = _standardising(preparation, mean, spread)
+    loadings = thin_root(centred / preparation.scale[:, None] if standardise else np.nan_to_num(values))
+    return Factorization(loadings, preparation, has_signal, missing, spread, tile.rows(slice(0) if pick is None else pick))

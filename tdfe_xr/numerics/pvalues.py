@@ -1,0 +1,106 @@
+"""Tail probabilities that keep a finite logarithm, and the Benjamini-Hochberg adjustment."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+_TINY = 1e-290
+_TABLE_SIZE, _TABLE_SPAN = 4096, 12.0  # knots over log(1 + statistic)
+_CHUNK = 2**16
+
+
+def chi_tail(z: np.ndarray, df: int) -> tuple[np.ndarray, np.ndarray]:
+    """P, and its natural log, for chi-square with ``df`` degrees of freedom at z squared."""
+    z = np.abs(z, dtype=float)
+    p = special.erfc(z * np.sqrt(0.5)) if df == 1 else special.gammaincc(df / 2, z * z / 2)
+    log_p = np.log(np.maximum(p, _TINY))
+    if (far := p < _TINY).any():
+        a, x = df / 2, z[far] ** 2 / 2
+        log_p[far] = (a - 1) * np.log(x) - x - special.gammaln(a) - np.log1p((1 - a) / x)
+    return p, log_p
+
+
+def chi_threshold(p: np.ndarray, df: int) -> np.ndarray:
+    """The |z| at which `chi_tail` is p."""
+    return -special.ndtri(p / 2) if df == 1 else np.sqrt(special.chdtri(df, p))
+
+
+def student_log_tail(t: np.ndarray, tested: int, df: np.ndarray | float) -> np.ndarray:
+    """Log P of Student's t; with several ``tested`` directions, of F = t squared / tested."""
+    t = np.abs(t, dtype=float)
+    if np.ndim(df) == 0:
+        return _student_one_df(t, tested, float(df))
+    log_p = np.full(len(t), np.nan)
+    for value in np.unique(np.asarray(df)[~np.isnan(t)]):
+        rows = df == value
+        log_p[rows] = _student_one_df(t[rows], tested, float(value))
+    return log_p
+
+
+def _student_one_df(t: np.ndarray, tested: int, df: float) -> np.ndarray:
+    decay = -df / 2 * np.log1p(t * t / df)
+    if len(t) < 64:
+        return decay + _remainder(t, tested, df)
+    # The incomplete beta function is slow, and what it adds to the decay is smooth: interpolate that.
+    place = np.fmin(np.log1p(t) * (_TABLE_SIZE / _TABLE_SPAN), _TABLE_SIZE)
+    knot = place.astype(np.intp)
+    values, slopes = _remainder_table(tested, df)
+    return np.minimum(decay + values[knot] + slopes[knot] * (place - knot), 0.0)
+
+
+@lru_cache(maxsize=256)
+def _remainder_table(tested: int, df: float) -> tuple[np.ndarray, np.ndarray]:
+    values = _remainder(np.expm1(np.linspace(0, _TABLE_SPAN, _TABLE_SIZE + 1)), tested, df)
+    return values, np.append(np.diff(values), 0.0)
+
+
+def _remainder(t: np.ndarray, tested: int, df: float) -> np.ndarray:
+    a, b, x = df / 2, tested / 2, df / (df + t * t)
+    p = special.betainc(a, b, x)
+    remainder = np.log(np.maximum(p, _TINY)) - a * np.log(x)
+    if (far := p < _TINY).any():
+        x = x[far]
+        remainder[far] = b * np.log1p(-x) - np.log(a) - special.betaln(a, b) - np.log1p(-x * (a + b) / (a + 1))
+    return remainder
+
+
+def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
+    """Adjusted P values; NaN is not a test, and stays NaN."""
+    tests = len(p) - int(np.count_nonzero(np.isnan(p)))
+    order = _ascending_order(p)[:tests]
+    adjusted = np.full(len(p), np.nan) if tests < len(p) else np.empty(len(p))
+    lowest = 1.0
+    for stop in range(tests, 0, -_CHUNK):
+        start = max(stop - _CHUNK, 0)
+        rows = order[start:stop][::-1]
+        scaled = p[rows] * (tests / np.arange(stop, start, -1))
+        scaled[0] = min(scaled[0], lowest)
+        adjusted[rows] = np.minimum.accumulate(scaled, out=scaled)
+        lowest = scaled[-1]
+    return adjusted
+
+
+def _ascending_order(p: np.ndarray) -> np.ndarray:
+    """An argsort of P values, NaN last, several times faster than NumPy's on long input.
+
+    Non-negative floats order as their bits do, so each row number can ride in its value's last bits
+    through a plain sort. Values that differ only in those bits are then put right.
+    """
+    bits = np.uint64(max(len(p) - 1, 1).bit_length())
+    mask = (np.uint64(1) << bits) - np.uint64(1)
+    keys = p.view(np.uint64) & ~mask
+    for at in range(0, len(p), _CHUNK):
+        keys[at : at + _CHUNK] |= np.arange(at, min(at + _CHUNK, len(p)), dtype=np.uint64)
+    keys.sort()
+    alike = np.zeros(len(p), dtype=bool)
+    for at in range(0, len(p) - 1, _CHUNK):
+        part = keys[at : at + _CHUNK + 1]
+        close = (part[1:] ^ part[:-1]) <= mask
+        alike[at : at + len(close)] |= close
+        alike[at + 1 : at + 1 + len(close)] |= close
+    keys &= mask
+    order = keys.view(np.int64)
+    rows = order[alike]
+    order[alike] = rows[np.argsort(p[rows], kind="stable")]
+    return order

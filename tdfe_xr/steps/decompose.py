@@ -1,0 +1,204 @@
+"""The first step: PCA of a matrix, or HOSVD of a tensor."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.messages import check_choice, listing, warn
+from tdfe_xr.numerics import hosvd
+from tdfe_xr.numerics.blocks import Rows, map_rows, scan, spread
+from tdfe_xr.numerics.factorize import Factorization, Preparation, check_size, factorize
+from tdfe_xr.numerics.transform import Transform, fit_transform, min_reads
+from tdfe_xr.steps import state
+from tdfe_xr.steps.labels import column_of, features_first, sample_table
+
+# Rows that fix the transform. The published method needs it only to report effects.
+_SURVEY_VALUES = {schema.CALIBRATED: 2**22, schema.PUBLISHED: 2**15}
+_SURVEY_ROWS = {schema.CALIBRATED: (4096, 2**17), schema.PUBLISHED: (1024, 2048)}
+_FEWEST_FEATURES = 3
+
+
+def decompose(
+    x: xr.DataArray | xr.Dataset,
+    method: str = schema.CALIBRATED,
+    n_components: int = 10,
+    *,
+    kind: str | None = None,
+    size_factors: Any = None,
+    feature_dim: str | None = None,
+) -> xr.Dataset:
+    """Decompose the data: PCA for a matrix, HOSVD for more modes.
+
+    Parameters
+    ----------
+    x
+        Features and one or more sample modes, in memory or lazy. NaN is a missing value.
+    method
+        ``"calibrated"`` gives P values with a real false discovery rate. ``"published"`` is the paper's
+        recipe, exactly. The later steps follow this choice.
+    n_components
+        How many components of each dimension the result shows. The later steps search all of them.
+    kind
+        ``"abundance"`` (counts, TPM, coverage), ``"methylation"`` (levels) or ``"logged"`` (anything
+        to be compared as it is). By default it is told from the values.
+    size_factors
+        What each sample of abundances is divided by, such as its spike-in reads: a sample annotation's
+        name, a mapping by sample id, or numbers in the samples' order. By default, the median of ratios.
+    feature_dim
+        The feature dimension, if it is not the first.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``data`` (by reference) with every coordinate, and:
+
+        - ``<dim>_vectors`` (dim, ``<dim>_component``) for each dimension, lazy for lazy features
+        - ``core`` (one component dimension for each dimension) and ``explained_variance``
+        - ``has_signal`` (feature), ``size_factor``, ``present``, ``sample_mean``, ``sample_scale``
+          (samples) and ``loadings`` (samples, ``rank``), which the later steps use
+    """
+    check_components(n_components)
+    x = features_first(state.data_of(x), feature_dim)
+    fit = factorized(x, method, kind=kind, size_factors=size_factors)
+    dims, loadings = state.dims_of(fit), state.flat(fit, schema.LOADINGS)
+    vectors = [hosvd.unit_columns(root[:, :n_components]) for root in mode_roots(fit)]
+    shown = loadings[:, :n_components]
+    core = hosvd.contract(shown.reshape(*x.shape[1:], -1), vectors)
+    project = partial(state.preparation_of(fit).project, hosvd.feature_weights(shown))
+    features = map_rows(state.rows_of(x), project, shown.shape[1], "Feature vectors")
+    power = hosvd.lengths(loadings) ** 2
+    variables = component_variables(dict(zip(dims, [features, *vectors], strict=True)), core, power / power.sum())
+    return fit.assign(variables)
+
+
+def check_components(n_components: int) -> None:
+    """Refuse a number of components that shows nothing."""
+    if not isinstance(n_components, int | np.integer) or n_components < 1:
+        raise ValueError(f"n_components must be a whole number of 1 or more, not {n_components!r}.")
+
+
+def component_variables(vectors: dict[str, Any], core: np.ndarray | None, explained: np.ndarray) -> dict[str, Any]:
+    """Vectors, core and the first dimension's explained variance, with components labelled from 1."""
+    variables: dict[str, Any] = {}
+    for dim, values in vectors.items():
+        variables[schema.component(dim)] = np.arange(1, values.shape[1] + 1)
+        variables[schema.vectors(dim)] = ((dim, schema.component(dim)), values)
+    first = schema.component(next(iter(vectors)))
+    variables[schema.EXPLAINED] = (first, explained[: len(variables[first])])
+    if core is not None:
+        variables[schema.CORE] = ([schema.component(dim) for dim in vectors], core)
+    return variables
+
+
+def label_ranks(obj: xr.DataArray | xr.Dataset, dim: str) -> np.ndarray | None:
+    """Each label's alphabetical place, which breaks ties in signs whatever order the samples have."""
+    variable = obj.coords.variables.get(dim)
+    return None if variable is None else np.argsort(np.argsort(variable.values.astype(str)))
+
+
+def mode_roots(fit: xr.Dataset) -> list[np.ndarray]:
+    """Every vector of each sample mode, times its singular value."""
+    data, loadings = fit.variables[schema.DATA], state.flat(fit, schema.LOADINGS)
+    if data.ndim == 2:
+        return [loadings]
+    return hosvd.mode_roots(loadings.reshape(*data.shape[1:], -1), [label_ranks(fit, str(dim)) for dim in data.dims[1:]])
+
+
+def factorized(
+    x: xr.DataArray, method: str, *, kind: str | None = None, size_factors: Any = None, as_layer: bool = False
+) -> xr.Dataset:
+    """The data with their transform and loadings. A layer's samples are not standardised."""
+    check_choice("method", method, schema.METHODS)
+    rows, table = state.rows_of(x), sample_table(x)
+    check_size(*rows.shape)
+    if kind is not None:
+        check_choice("kind", kind, schema.KINDS)
+    elif size_factors is not None or rows.depth is not None:
+        kind = schema.ABUNDANCE if size_factors is not None else schema.METHYLATION
+    if size_factors is not None and kind != schema.ABUNDANCE:
+        raise ValueError(f"size_factors divide abundances, and do not apply to kind={kind!r}.")
+    factors = _given_size_factors(size_factors, table)
+    calibrated = method == schema.CALIBRATED
+    survey = spread(rows.shape[0], int(np.clip(_SURVEY_VALUES[method] // rows.shape[1], *_SURVEY_ROWS[method])))
+
+    with state.naming_bad_values(x):
+        if calibrated:
+            transform = fit_transform(scan(Rows(rows.values), pick=survey).picked.values, kind, factors)
+            result = factorize(rows, Preparation(transform, as_layer), standardise=not as_layer)
+        else:
+            result = factorize(rows, Preparation(), standardise=not as_layer, pick=survey)
+            transform = fit_transform(result.picked.values, kind, factors)
+    present = result.missing < rows.shape[0]
+    _check_samples(result, present, table.index, transform if calibrated else None, as_layer)
+
+    modes, shape = x.dims[1:], x.shape[1:]
+    ranks = np.argsort(np.argsort(table.index.to_numpy(dtype=str)))
+    loadings = result.loadings * hosvd.signs(result.loadings, ranks)
+    per_sample = {
+        schema.SIZE_FACTOR: transform.size_factors,
+        schema.PRESENT: present,
+        schema.SAMPLE_MEAN: np.zeros(len(table)) + result.preparation.mean,
+        schema.SAMPLE_SCALE: np.zeros(len(table)) + result.preparation.scale,
+    }
+    entry = {
+        "method": method,
+        "kind": transform.kind,
+        "transform": _describe(transform) if calibrated else "none",
+        "unit": transform.unit,
+        "size_factors_given": factors is not None,
+        "centred_features": calibrated and as_layer,
+        "shape": x.shape,
+        "n_missing": int(result.missing[present].sum()),
+    }
+    variables = {name: (modes, values.reshape(shape)) for name, values in per_sample.items()}
+    variables[schema.LOADINGS] = ((*modes, schema.RANK), loadings.reshape(*shape, -1))
+    variables[schema.HAS_SIGNAL] = (x.dims[:1], result.has_signal)
+    return state.extend(x.to_dataset(name=schema.DATA), schema.DECOMPOSE, entry, variables)
+
+
+def _describe(transform: Transform) -> str:
+    if not transform.is_abundance:
+        return "none"
+    return f"log2(x / {'size_factor' if transform.unit == 1 else f'({transform.unit:.3g} * size_factor)'} + 1)"
+
+
+def _given_size_factors(given: Any, table: pd.DataFrame) -> np.ndarray | None:
+    if given is None:
+        return None
+    if isinstance(given, xr.DataArray) and given.ndim == 1 and given.dims[0] in given.coords:
+        given = given.to_series()
+    if isinstance(given, str):
+        given = column_of(table, given)
+    elif isinstance(given, dict | pd.Series):
+        given = pd.Series(given).rename(index=str).reindex(table.index)
+    elif np.size(given) != len(table):
+        raise ValueError(f"There are {len(table)} samples, but {np.size(given)} size factors.")
+    factors = np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), dtype=float)
+    if (bad := ~(np.isfinite(factors) & (factors > 0))).any():
+        raise ValueError(f"Sample {listing(table.index[bad])} needs a size factor above 0.")
+    return factors
+
+
+def _check_samples(
+    result: Factorization, present: np.ndarray, ids: pd.Index, transform: Transform | None, as_layer: bool
+) -> None:
+    if (features := int(result.has_signal.sum())) < _FEWEST_FEATURES or not result.loadings.size:
+        counted = transform is not None and transform.is_abundance
+        need = f"{min_reads(len(ids))} reads in all" if counted else "a value other than 0"
+        raise ValueError(f"Only {features} features have {need} and vary, which is too few to decompose.")
+    constant = present & (result.spread <= (1e-13 * np.abs(result.preparation.mean)) ** 2)
+    if as_layer:
+        # A layer is not standardised, and in a sparse one, such as mutations, an empty sample is real.
+        return
+    if constant.any():
+        raise ValueError(
+            f"Sample {listing(ids[constant])} has the same value, such as 0, for every feature. "
+            "Drop it, or make it NaN to mark it as absent."
+        )
+    if features > 10 and (pairs := [pair for pair in hosvd.duplicate_pairs(result.loadings) if present[list(pair)].all()]):
+        named = "; ".join(f"{ids[a]!r} and {ids[b]!r}" for a, b in pairs[:6])
+        warn(f"Samples {named} are duplicates, which makes the noise look smaller than it is. Drop one of each.")

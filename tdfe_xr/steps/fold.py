@@ -1,0 +1,138 @@
+"""A matrix as a tensor, by annotation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.messages import listing
+from tdfe_xr.numerics.lazy import as_array, as_bands, is_lazy
+from tdfe_xr.steps.labels import column_of, features_first, levels_of, sample_table
+
+_REMEDIES = (
+    "Drop samples until every cell has the same number, or skip fold: the flat matrix takes any design, "
+    "with optimize_sd(contrast=..., covariates=...)."
+)
+
+
+def fold(x: xr.DataArray, *factors: str, replicate: str | None = None, feature_dim: str | None = None) -> xr.DataArray:
+    """Arrange a matrix's samples as a tensor, by their annotations and never by position.
+
+    Parameters
+    ----------
+    x
+        Features x samples.
+    *factors
+        Sample annotations; each becomes a mode.
+    replicate
+        The annotation that pairs samples across the factors, such as the donor. Without it samples
+        are unpaired, and a mode named ``replicate`` merely counts them.
+    feature_dim
+        The feature dimension, if it is not the first.
+
+    Returns
+    -------
+    xarray.DataArray
+        Dimensions ``(feature, replicate, *factors)``, lazy if ``x`` is. Sample ids and every other
+        annotation follow, on the modes along which they vary.
+    """
+    x = features_first(x, feature_dim)
+    if x.ndim != 2:
+        raise ValueError(f"fold takes a matrix, but the data already have the dimensions {listing(x.dims)}.")
+    sample_dim = str(x.dims[1])
+    grid, roles = sample_grid(sample_table(x), factors, replicate)
+    modes = [name or _counter_name(x) for name in roles]
+    dims = (x.dims[0], *modes)
+
+    coords: dict[Any, xr.Variable] = {}
+    for name, variable in x.coords.variables.items():
+        if variable.ndim == 2:
+            coords[name] = xr.Variable(dims, take_samples(variable.transpose(*x.dims).data, grid), variable.attrs)
+        elif sample_dim in variable.dims:
+            coords[name] = _on_modes(variable, grid, modes, str(name), keep_all=name == sample_dim)
+        else:
+            coords[name] = variable
+    for axis, (mode, role) in enumerate(zip(modes, roles.values(), strict=True)):
+        labels = coords.get(mode, xr.Variable(mode, np.arange(1, grid.shape[axis] + 1)))
+        coords[mode] = xr.Variable(mode, labels.values, {**labels.attrs, schema.ROLE: role})
+    indexes = {name: index for name, index in x.xindexes.items() if name == x.dims[0]}
+    coords |= xr.Coordinates({mode: coords[mode] for mode in modes}).variables
+    indexes |= xr.Coordinates({mode: coords[mode] for mode in modes}).xindexes
+    values = xr.Variable(dims, take_samples(x.data, grid), x.attrs)
+    return xr.Dataset({schema.DATA: values}, xr.Coordinates(coords, indexes))[schema.DATA].rename(x.name)
+
+
+def sample_grid(
+    table: pd.DataFrame, factors: tuple[str, ...], replicate: str | None
+) -> tuple[np.ndarray, dict[str | None, str]]:
+    """Each cell's sample, by position, and each mode's role. The unpaired mode has no name yet."""
+    roles: dict[str | None, str] = {replicate: schema.PAIRED} if replicate else {}
+    roles |= dict.fromkeys(factors, schema.FACTOR)
+    if not factors or len(roles) != len(factors) + bool(replicate):
+        raise ValueError(f"Name one or more different annotations to fold by, from {listing(table.columns, 40)}.")
+    codes, levels = zip(*(levels_of(column_of(table, name)) for name in roles), strict=True)
+    for name, code in zip(roles, codes, strict=True):
+        if (code < 0).any():
+            raise ValueError(f"Sample {listing(table.index[code < 0])} has no {name!r}. Fill it in, or drop it.")
+    shape = tuple(map(len, levels))
+    if np.prod(shape, dtype=float) > 100 * len(table):
+        raise ValueError(f"{len(table)} samples cannot fill {' x '.join(map(str, shape))} cells. {_REMEDIES}")
+    cells = np.ravel_multi_index(codes, shape)
+    counts = np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)
+    if (counts != (1 if replicate else counts.max())).any():
+        raise ValueError(_imbalance(counts, [str(name) for name in roles], levels, paired=bool(replicate)))
+    grid = np.argsort(cells, kind="stable").reshape(*shape, -1)
+    if grid.shape[-1] == 1:
+        return grid[..., 0], roles
+    return np.moveaxis(grid, -1, 0), {None: schema.UNPAIRED, **roles}
+
+
+def _imbalance(counts: np.ndarray, names: list[str], levels: tuple[list[Any], ...], paired: bool) -> str:
+    cells = pd.Series(counts.ravel(), pd.MultiIndex.from_product(levels, names=names))
+    odd = cells[cells != (1 if paired else cells.max())]
+    described = [
+        "(" + ", ".join(f"{name}={level}" for name, level in zip(names, cell, strict=True)) + ") "
+        + (f"has {count}" if count else "is empty")
+        for cell, count in odd.head(6).items()
+    ]
+    shown = (cells.unstack() if len(names) > 1 else cells).to_string(max_rows=20)
+    return f"The design is unbalanced: {'; '.join(described)}. Samples in each cell:\n{shown}\n{_REMEDIES}"
+
+
+def _counter_name(x: xr.DataArray) -> str:
+    name = schema.REPLICATE
+    while name in x.coords or name in x.dims:
+        name += "_number"
+    return name
+
+
+def _on_modes(variable: xr.Variable, grid: np.ndarray, modes: list[str], name: str, keep_all: bool) -> xr.Variable:
+    """A sample annotation on the one mode that determines it, or else on all of them."""
+    values = np.asarray(variable.values)
+    codes = pd.factorize(values)[0][grid]
+    axes = [modes.index(name)] if name in modes else [] if keep_all else range(grid.ndim)
+    for axis in axes:
+        along = np.moveaxis(codes, axis, 0).reshape(grid.shape[axis], -1)
+        if (along == along[:, :1]).all():
+            first = np.moveaxis(grid, axis, 0).reshape(grid.shape[axis], -1)[:, 0]
+            return xr.Variable(modes[axis], values[first], variable.attrs, fastpath=True)
+    return xr.Variable(modes, values[grid], variable.attrs, fastpath=True)
+
+
+def take_samples(values: Any, grid: np.ndarray) -> Any:
+    """Features x the samples at these flat positions, in the grid's shape; lazy if the values are."""
+    values = as_array(values)
+    if is_lazy(values):
+        bands = as_bands(values)
+        chunks = (bands.chunks[0], *((size,) for size in grid.shape))
+        meta = np.empty((0,) * len(chunks), values.dtype)
+        added = range(bands.ndim, len(chunks))
+        return bands.map_blocks(take_samples, grid=grid, new_axis=added, chunks=chunks, meta=meta)
+    values, shape = values.reshape(len(values), -1), (len(values), *grid.shape)
+    if (grid.ravel() == np.arange(grid.size)).all():
+        return values.reshape(shape)
+    if values.flags.f_contiguous:  # as an AnnData holds it: whole samples are copied
+        return values.T[grid.ravel()].T.reshape(shape)
+    return np.take(values, grid, axis=1)

@@ -1,0 +1,155 @@
+"""The steps on an AnnData: each reads the slots, runs on xarray, and writes the slots."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import anndata as ad
+import numpy as np
+
+from tdfe_xr import schema
+from tdfe_xr.steps import convert, state
+from tdfe_xr.steps.decompose import decompose as decompose_array
+from tdfe_xr.steps.fold import sample_grid
+from tdfe_xr.steps.optimize import optimize_sd as optimize_array
+from tdfe_xr.steps.select import select as select_array
+
+
+def _target(adata: ad.AnnData, copy: bool) -> ad.AnnData:
+    if copy and adata.isbacked:
+        raise ValueError("A backed AnnData cannot be copied. Leave out copy=True, or call .to_memory() first.")
+    return adata.copy() if copy else adata
+
+
+def fold(
+    adata: ad.AnnData, *factors: str, replicate: str | None = None, key_added: str = schema.KEY, copy: bool = False
+) -> ad.AnnData:
+    """Have the later steps treat the samples as a tensor. The AnnData keeps its shape.
+
+    Parameters
+    ----------
+    adata
+        Samples x features.
+    *factors, replicate
+        Columns of ``obs``, as for xarray.
+    key_added, copy
+        As in scanpy.
+
+    Returns
+    -------
+    anndata.AnnData
+        With the folding in ``uns[key_added]``, and any earlier fit cleared.
+    """
+    sample_grid(convert.frame_of(adata.obs), factors, replicate)
+    adata = _target(adata, copy)
+    convert.write_layout(adata, key_added, {"fold": factors, "replicate": replicate, "kept": True})
+    return adata
+
+
+def decompose(
+    adata: ad.AnnData,
+    *args: Any,
+    layer: str | None = None,
+    fold: str | Sequence[str] | None = None,
+    replicate: str | None = None,
+    key_added: str = schema.KEY,
+    copy: bool = False,
+    **options: Any,
+) -> ad.AnnData:
+    """Decompose ``X`` or a layer.
+
+    Parameters
+    ----------
+    adata
+        In memory, backed or lazy; dense or sparse. ``layers["depth"]``, if any, is read depth.
+    *args, **options
+        As for xarray: ``method``, ``n_components``, ``kind`` and ``size_factors``.
+    fold, replicate
+        Columns of ``obs`` to fold by, for this fit.
+    layer, key_added, copy
+        As in scanpy. The later steps read the same layer.
+
+    Returns
+    -------
+    anndata.AnnData
+        With ``varm["tdfe"]`` (feature vectors), ``obsm["X_tdfe"]`` (the samples on those vectors),
+        ``var["tdfe_has_signal"]`` and ``uns["tdfe"]``.
+    """
+    layout = convert.layout_of(adata, key_added)
+    if fold is not None or not layout.get("kept"):
+        layout = {"fold": [fold] if isinstance(fold, str) else list(fold or ()), "replicate": replicate}
+    if replicate is not None and fold is None:
+        raise ValueError("replicate= pairs samples across the factors of fold=. Name those too.")
+    layout["layer"] = layer
+    fit = decompose_array(convert.labelled(adata, layout, key_added, annotated=False), *args, **options)
+    entry = {**state.after(fit, schema.DECOMPOSE), "layer": layer, "source": "X" if layer is None else f"layers[{layer!r}]"}
+    fit.attrs[schema.KEY] = state.record({}, schema.DECOMPOSE, entry)
+    adata = _target(adata, copy)
+    convert.write_fit(adata, key_added, fit, layout, new=True)
+    return adata
+
+
+def optimize_sd(adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any) -> ad.AnnData:
+    """Score the features and optimise the SD.
+
+    Parameters
+    ----------
+    adata
+        After `decompose`.
+    *args, **options
+        As for xarray: ``contrast``, ``component``, ``within``, ``covariates``, ``sd``, ``bins``, ``p0``.
+    key_added, copy
+        As in scanpy; the key is the one given to `decompose`.
+
+    Returns
+    -------
+    anndata.AnnData
+        With ``var["tdfe_pvalue"]``, ``["tdfe_effect"]``, ``["tdfe_zscore"]`` and the other statistics.
+    """
+    fit = optimize_array(convert.read_fit(adata, key_added, annotated=False), *args, **options)
+    adata = _target(adata, copy)
+    convert.write_fit(adata, key_added, fit, convert.layout_of(adata, key_added), new=False)
+    return adata
+
+
+def select(adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any) -> ad.AnnData:
+    """Adjust the P values and select.
+
+    Parameters
+    ----------
+    adata
+        After `optimize_sd`.
+    *args, **options
+        As for xarray: ``fdr``.
+    key_added, copy
+        As in scanpy; the key is the one given to `decompose`.
+
+    Returns
+    -------
+    anndata.AnnData
+        With ``var["tdfe_padj"]`` and ``var["tdfe_selected"]``.
+    """
+    fit = select_array(convert.read_fit(adata, key_added, with_data=False), *args, **options)
+    adata = _target(adata, copy)
+    convert.write_fit(adata, key_added, fit, convert.layout_of(adata, key_added), new=False)
+    return adata
+
+
+def subset(adata: ad.AnnData, key: str = schema.KEY) -> ad.AnnData:
+    """The AnnData cut to the selected features.
+
+    Parameters
+    ----------
+    adata
+        After `select`.
+    key
+        Where the results are.
+
+    Returns
+    -------
+    anndata.AnnData
+        A copy, with the statistics still in ``var``.
+    """
+    fit = convert.read_fit(adata, key, with_data=False)
+    state.after(fit, schema.SELECT)
+    view = adata[:, np.flatnonzero(fit[schema.SELECTED].values)]
+    return view.to_memory() if adata.isbacked else view.copy()

@@ -1,0 +1,152 @@
+"""A result as a table, as selected data, as a summary and as a Tucker tensor."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.steps import state
+from tdfe_xr.steps.labels import annotations, with_plain_coords
+
+
+def table(fit: xr.Dataset, selected_only: bool = False) -> pd.DataFrame:
+    """The features' statistics and every annotation, strongest first.
+
+    Parameters
+    ----------
+    fit
+        The result of `optimize_sd` or `select`.
+    selected_only
+        Give the selected features alone. The other rows are never built, which matters for a genome.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by feature id, or by row number for data without ids. Untested features come last.
+    """
+    state.after(fit, schema.SELECT if selected_only else schema.OPTIMIZE_SD)
+    dim = state.dims_of(fit)[0]
+    names = [name for name in schema.STATISTICS if name in fit.data_vars]
+    features = with_plain_coords(fit[names].drop_vars(schema.DEPTH, errors="ignore"))
+    rows = np.arange(fit.sizes[dim])
+    if selected_only:
+        rows = np.flatnonzero(fit.variables[schema.SELECTED].values)
+        features = features.isel({dim: rows})
+    features = features.compute()
+    statistics = pd.DataFrame({name: features.variables[name].values for name in names}, copy=False)
+    frame = pd.concat([statistics, annotations(features, [dim])], axis=1)
+    frame.index = pd.Index(frame.pop(dim) if dim in frame else rows, name=dim)
+    return frame.take(strongest_first(statistics[schema.NEG_LOG10_P].to_numpy()))
+
+
+def strongest_first(strength: np.ndarray) -> np.ndarray:
+    """Row numbers by falling strength, with NaN last and ties in their own order."""
+    return np.argsort(-strength, kind="stable")
+
+
+def subset(fit: xr.Dataset) -> xr.DataArray:
+    """The labelled data, cut to the selected features.
+
+    Parameters
+    ----------
+    fit
+        The result of `select`.
+
+    Returns
+    -------
+    xarray.DataArray
+        With every annotation, in the data's order; lazy if the data are.
+    """
+    state.after(fit, schema.SELECT)
+    x = fit[schema.DATA]
+    return x.isel({x.dims[0]: np.flatnonzero(fit.variables[schema.SELECTED].values)})
+
+
+def tucker(fit: xr.Dataset) -> Any:
+    """The decomposition, as far as ``n_components`` shows it, for use with tensorly.
+
+    Parameters
+    ----------
+    fit
+        The result of `decompose`.
+
+    Returns
+    -------
+    tensorly.tucker_tensor.TuckerTensor
+        It approximates the standardised data. Features without signal have rows of 0.
+    """
+    from tensorly.tucker_tensor import TuckerTensor
+
+    state.after(fit, schema.DECOMPOSE)
+    dims = state.dims_of(fit)
+    factors = [fit[schema.vectors(dim)].fillna(0).transpose(dim, ...).data for dim in dims]
+    return TuckerTensor((fit[schema.CORE].transpose(*map(schema.component, dims)).values, factors))
+
+
+def summary(fit: xr.Dataset) -> "Summary":
+    """What was done so far and what came of it, in a few lines.
+
+    Parameters
+    ----------
+    fit
+        The result of any step.
+
+    Returns
+    -------
+    str
+    """
+    entry, recorded = state.after(fit, schema.DECOMPOSE), state.params(fit)
+    sizes = " x ".join(f"{fit.sizes[dim]:,} {dim}" for dim in state.dims_of(fit))
+    source = f", from {entry['source']}" if "source" in entry else ""
+    lines = {
+        "Method": entry["method"],
+        "Data": f"{sizes}{source}; {entry['kind']}; {entry['n_missing']:,} missing values",
+        "Transform": entry["transform"],
+    }
+    if absent := int((~fit[schema.PRESENT]).sum()):
+        lines["Data"] += f"; {absent} samples absent"
+    if schema.EXPLAINED in fit:
+        lines["Variance"] = ", ".join(f"{share:.1%}" for share in fit[schema.EXPLAINED].values[:5])
+    if asked := recorded.get(schema.OPTIMIZE_SD):
+        lines |= _describe_question(asked)
+        request = {None: "optimised", "naive": "naive"}.get(asked["sd_request"], "fixed")
+        lines["SD"] = f"{asked['sd']:.4g} ({request}{', but the fit failed' * asked['sd_fit_failed']})"
+        lines["Tested"] = f"{asked['n_tested']:,} features, by the {asked['statistic']} statistic"
+    if chosen := recorded.get(schema.SELECT):
+        lines["Selected"] = f"{chosen['n_selected']:,} at an FDR of {chosen['fdr']:g}"
+        if asked and asked["n_directions"] == 1:
+            up = int(np.count_nonzero(fit[schema.SELECTED].values & (fit[schema.ZSCORE].values > 0)))
+            lines["Selected"] += f" ({up:,} up, {chosen['n_selected'] - up:,} down)"
+    return Summary("\n".join(f"{name + ':':<12}{text}" for name, text in lines.items()))
+
+
+class Summary(str):
+    """Text that a notebook or a prompt shows as lines."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def describe_contrast(contrast: list[Any]) -> str:
+    """A contrast in words."""
+    name, *levels = contrast
+    return f"{name}: {levels[0]} against {levels[1] if levels[1:] else 'the rest'}" if levels else str(name)
+
+
+def _describe_question(asked: dict[str, Any]) -> dict[str, str]:
+    lines = {}
+    if asked["contrast"]:
+        within = "".join(f", within {name} {level}" for name, level in asked["within"].items())
+        lines["Contrast"] = describe_contrast(asked["contrast"]) + within
+    if asked["chosen_component"]:
+        fit = "" if asked["fit"] is None else f"; fit {asked['fit']:.2f}"
+        feature = f"; feature component {asked['feature_component']}" if "feature_component" in asked else ""
+        lines["Components"] = f"{asked['chosen_component']}{feature}{fit}"
+    if asked["statistic"] == schema.CALIBRATED:
+        lines["Design"] = (
+            f"{asked['n_samples']} samples; covariates: {', '.join(asked['covariates']) or 'none'}; "
+            f"{asked['hidden_factors']} hidden factors; {asked['residual_df']} residual df"
+        )
+    return lines

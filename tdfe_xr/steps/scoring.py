@@ -1,0 +1,91 @@
+"""Each method's scores for one decomposed array."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.numerics import calibrated, hosvd, published
+from tdfe_xr.numerics.linear import Model
+from tdfe_xr.steps import state
+from tdfe_xr.steps.choice import Choice
+from tdfe_xr.steps.design import Question, contrast_model, direction_model, mode_roles
+from tdfe_xr.steps.labels import sample_table
+from tdfe_xr.steps.significance import Scores
+
+
+def model_for(fit: xr.Dataset, question: Question, choice: Choice | None = None) -> Model | None:
+    """The linear model of a contrast, or else of chosen vectors. Constant vectors have none."""
+    x = fit[schema.DATA]
+    context = (sample_table(x), mode_roles(x), state.flat(fit, schema.PRESENT))
+    if question.contrast is not None:
+        return contrast_model(*context, question)
+    assert choice is not None
+    if not choice.varying:
+        return None
+    return direction_model(*context, choice.comparisons, choice.varying, question.covariates)
+
+
+def calibrated_scores(fit: xr.Dataset, model: Model, *, trend: bool = True) -> Scores:
+    """Moderated t for each feature."""
+    if model.df < 1:
+        raise ValueError(
+            f"The design leaves no replicates among its {len(model.tested)} samples, and the calibrated "
+            "method measures noise on replicates. Use decompose(method='published'), or fewer covariates."
+        )
+    x, transform = fit[schema.DATA], state.transform_of(fit)
+    rows = state.rows_of(x)
+    renormalise = transform.is_abundance and not state.after(fit, schema.DECOMPOSE)["size_factors_given"]
+    has_signal = fit.variables[schema.HAS_SIGNAL].values
+    scorer = calibrated.fit_scorer(rows, has_signal, model, transform, renormalise=renormalise, trend=trend)
+    columns = calibrated.score(rows, scorer)
+    record = {
+        "n_samples": len(model.samples),
+        "hidden_factors": scorer.factors,
+        "residual_df": model.df - scorer.factors,
+        "prior_df": scorer.prior.df,
+        "chance_sd": scorer.chance_sd,
+    }
+    df = columns.pop(calibrated.DF)
+    directions = model.directions(rows.shape[1])
+    return Scores(columns, directions.shape[1], directions, record, None, df, scorer.prior.df, scorer.chance_sd)
+
+
+def published_scores(
+    fit: xr.Dataset, weights: np.ndarray, directions: np.ndarray, model: Model | None, record: dict[str, Any]
+) -> Scores:
+    """The prepared data times ``weights``, signed to be positive where the model's effect is."""
+    rows = state.rows_of(fit[schema.DATA])
+    groups, step = _compared_groups(model, rows.shape[1])
+    if model is not None and weights.shape[1] == 1 and (directions.T @ model.directions(rows.shape[1]))[0, 0] < 0:
+        weights, directions = -weights, -directions
+    scorer = published.Scorer(state.preparation_of(fit), weights, state.transform_of(fit), groups, step)
+    columns = published.score(rows, scorer)
+    flat = columns.pop(published.FLAT)
+    return Scores(columns, weights.shape[1], directions, record, None if model is None else flat)
+
+
+def component_scores(fit: xr.Dataset, choice: Choice, model: Model | None, features: list[int] | None) -> Scores:
+    """The paper's scores: the feature vectors named, or those that the core ties to the choice."""
+    loadings, directions = state.flat(fit, schema.LOADINGS), choice.directions
+    features = features or hosvd.strongest_components(loadings, directions)
+    weights = hosvd.feature_weights(loadings[:, features])
+    if len(features) == 1 and directions[:, 0] @ weights[:, 0] < 0:
+        weights = -weights
+    record = {"feature_component": [at + 1 for at in features] if len(features) > 1 else features[0] + 1}
+    return published_scores(fit, weights, directions, model, record)
+
+
+def _compared_groups(model: Model | None, samples: int) -> tuple[np.ndarray, float]:
+    """Columns that average the groups whose levels the effect compares, and the step between two."""
+    if model is None:
+        return np.full((samples, 1), 1 / samples), 1.0
+    tested = model.tested - model.tested.mean(axis=0)
+    if tested.shape[1] > 1 and np.isin(model.tested, (0, 1)).all():
+        sides = np.column_stack([model.tested, 1 - model.tested.sum(axis=1)])
+    else:
+        sides = np.hstack([np.maximum(tested, 0), np.maximum(-tested, 0)])
+    step = float(tested[:, 0] @ (sides[:, 0] / sides[:, 0].sum() - sides[:, 1] / sides[:, 1].sum()))
+    groups = model.over_samples(sides, samples)
+    return groups / groups.sum(axis=0), step

@@ -1,0 +1,35 @@
+"""The third step: adjust the P values and select."""
+
+import numpy as np
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.numerics.pvalues import benjamini_hochberg
+from tdfe_xr.steps import state
+from tdfe_xr.steps.significance import check_share
+
+
+def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
+    """Adjust the P values by Benjamini-Hochberg, and mark the features that pass. No row is dropped.
+
+    Parameters
+    ----------
+    fit
+        The result of `optimize_sd`.
+    fdr
+        The false discovery rate.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``fit``, with ``padj`` (NaN for untested features) and boolean ``selected`` (feature).
+    """
+    state.after(fit, schema.OPTIMIZE_SD)
+    state.check_fresh(fit)
+    check_share("fdr", fdr)
+    pvalues = fit.variables[schema.PVALUE]
+    padj = benjamini_hochberg(np.ascontiguousarray(pvalues.values, dtype=float))
+    selected = padj < fdr
+    entry = {"fdr": fdr, "n_selected": int(np.count_nonzero(selected))}
+    variables = {schema.PADJ: (pvalues.dims, padj), schema.SELECTED: (pvalues.dims, selected)}
+    return state.extend(fit, schema.SELECT, entry, variables)
