@@ -1,0 +1,184 @@
+"""Sample sheets and feature tables."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tdfe_xr import schema
+from tdfe_xr.io.cells import is_number, tidy, to_annotation, to_labels
+from tdfe_xr.io.grid import Grid, is_row_numbers, read_grid
+from tdfe_xr.io.text import PathLike
+from tdfe_xr.messages import listing, warn
+
+Sheet = PathLike | pd.DataFrame
+
+_PATH = "path"
+_SAMPLE_NAMES = ("sample", "sampleid", "samplename", "id", "name", "run")  # best first
+_HEADINGS = (*_SAMPLE_NAMES, _PATH, "file", "group", "condition", "")
+
+
+def plain_name(name: Any) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", str(name).lower())
+
+
+def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
+    """Read a sample sheet.
+
+    Parameters
+    ----------
+    source
+        A text table, an Excel workbook or a DataFrame.
+    ids
+        The samples that the sheet should list, if known. They tell a first sample from a header.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row a sample. Ids and numbers with leading zeros are text; other numbers are numbers.
+    """
+    if isinstance(source, pd.DataFrame):
+        sheet = source.rename(columns=_strip, index=None if _is_counted(source) else _strip)
+        for at, (_, column) in enumerate(source.items()):
+            if pd.api.types.infer_dtype(column) == "string":
+                sheet.isetitem(at, column.str.strip())
+        return sheet
+    import pyarrow as pa
+
+    grid = read_grid(source)
+    if _lacks_header(grid, ids):
+        pairs = zip(grid.header, grid.columns, strict=True)
+        grid.columns = [pa.chunked_array([[cell], *cells.chunks], pa.string()) for cell, cells in pairs]
+        grid.header = [schema.SAMPLE, "group", *[""] * len(grid.header)][: len(grid.header)]
+        warn(f"{source} has no header, so its columns are called {listing(_names(grid))}. Add a header.")
+    sheet = _to_frame(source, grid, schema.SAMPLE)
+    for name, column in sheet.iloc[:, 1:].select_dtypes(object).items():
+        levels = pd.Series(column.dropna().unique(), dtype=object)
+        folded = levels.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
+        if plain_name(name) != _PATH and len(alike := levels[folded.duplicated(keep=False)]):
+            warn(f"Column {name!r} of {source} has {listing(alike)} as separate levels. Is one mistyped?")
+    return sheet
+
+
+def read_feature_table(source: Sheet) -> pd.DataFrame:
+    """Read a table of feature annotations, such as a probe manifest."""
+    return (
+        source if isinstance(source, pd.DataFrame) else _to_frame(source, read_grid(source), schema.FEATURE)
+    )
+
+
+def read_file_sheet(source: Sheet) -> tuple[pd.DataFrame, list[Path]]:
+    """Read a sheet that names one file a sample.
+
+    Parameters
+    ----------
+    source
+        A sheet with a column ``path``. Paths are relative to the sheet, or for a DataFrame to the
+        working directory.
+
+    Returns
+    -------
+    samples : pandas.DataFrame
+        The other columns, indexed by sample id.
+    paths : list of pathlib.Path
+        Each sample's file, which exists.
+    """
+    sheet = read_sheet(source)
+    in_memory = isinstance(source, pd.DataFrame)
+    where, folder = ("the sample sheet", Path()) if in_memory else (source, Path(source).parent)
+    columns = {plain_name(name): name for name in reversed(sheet.columns)}
+    if _PATH not in columns:
+        raise ValueError(
+            f"There is no column 'path' in {where}, only {listing(sheet.columns)}. "
+            "Add one that gives each sample's file."
+        )
+    if sheet.empty:
+        raise ValueError(f"There are no samples in {where}. Give it one row a sample.")
+    files = sheet.pop(columns[_PATH])
+    if schema.SAMPLE in columns or _is_counted(sheet):
+        named = [columns[name] for name in _SAMPLE_NAMES if name in columns] or list(sheet.columns)
+        if not named:
+            raise ValueError(f"There are no sample ids in {where}. Add a column 'sample'.")
+        sheet = sheet.set_index(named[0])
+    ids = pd.Index([str(name) for name in sheet.index], dtype=object, name=schema.SAMPLE)
+    if (blank := sheet.index.isna() | (ids == "")).any():
+        raise ValueError(f"File {listing(files[blank])} has no sample id in {where}. Give it one.")
+    if ids.has_duplicates:
+        raise ValueError(
+            f"Sample {listing(ids[ids.duplicated()].unique())} is listed twice in {where}. "
+            "Give each its own id, in a column 'sample'."
+        )
+    if (blank := (files.isna() | (files == "")).to_numpy()).any():
+        raise ValueError(f"Sample {listing(ids[blank])} has no path in {where}. Add it, or remove the row.")
+    # Windows writes a relative path with backslashes.
+    paths = [folder / Path(str(file).replace("\\", "/")).expanduser() for file in files]
+    if absent := [path for path in paths if not path.exists()]:
+        base = "the working directory" if in_memory else "the sheet"
+        raise ValueError(
+            f"There is no file {listing(absent)}, which {where} lists. Paths are relative to {base}."
+        )
+    if (shared := pd.Index([path.resolve() for path in paths]).duplicated(keep=False)).any():
+        raise ValueError(
+            f"Samples {listing(ids[shared])} share the file {listing(files[shared].unique())} in {where}. "
+            "Give each its own."
+        )
+    return sheet.set_axis(ids), paths
+
+
+def _strip(label: Any) -> Any:
+    return tidy(label) if isinstance(label, str) else label
+
+
+def _is_counted(sheet: pd.DataFrame) -> bool:
+    """Whether the index holds row numbers, perhaps filtered or shuffled, rather than ids."""
+    return sheet.index.name is None and pd.api.types.is_integer_dtype(sheet.index)
+
+
+def _lacks_header(grid: Grid, ids: Collection[str]) -> bool:
+    """Whether the first row is a sample: it has a known id, or it looks like the rows below."""
+    if any(cell in ids for cell in grid.header):
+        return True
+    if any(plain_name(cell) in _HEADINGS for cell in grid.header if cell or cell is grid.header[0]):
+        return False
+    columns = [cells.to_pylist() for cells in grid.columns]
+    if any(cell in ids for cells in columns for cell in cells):
+        return False
+    shapes = [re.sub(r"\d+", "0", cell) for cell in (grid.header[0], *columns[0])]
+    pairs = zip(grid.header, columns, strict=True)
+    return shapes[0] in shapes[1:] or any(
+        cell and (cell in cells or is_number(cell)) for cell, cells in pairs
+    )
+
+
+def _names(grid: Grid) -> list[str]:
+    return [name or f"column_{at + 1}" for at, name in enumerate(grid.header)]
+
+
+def _to_frame(path: PathLike, grid: Grid, dim: str) -> pd.DataFrame:
+    if len(grid.header) > 1 and is_row_numbers(grid.header[0], grid.columns[0]) and _holds_ids(grid, dim):
+        del grid.header[0], grid.columns[0]
+    grid.header[0] = grid.header[0] or ("" if dim in grid.header else dim)
+    names = pd.Index(_names(grid))
+    if names.has_duplicates:
+        raise ValueError(
+            f"{path} has two columns called {listing(names[names.duplicated()].unique())}. "
+            "Give it one header row, with a name for each column."
+        )
+    if not len(grid.columns[0]):
+        raise ValueError(f"{path} has a header but no rows. Export it again.")
+    columns = {}
+    first_holds_ids = dim not in map(plain_name, names) and len(grid.columns[0].unique()) == len(
+        grid.columns[0]
+    )
+    for name, cells in zip(names, grid.columns, strict=True):
+        is_id = plain_name(name) in (_PATH, dim) or (name == names[0] and first_holds_ids)
+        columns[name] = to_labels(cells) if is_id else to_annotation(name, cells, genes=dim == schema.FEATURE)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _holds_ids(grid: Grid, dim: str) -> bool:
+    """Whether the second column can stand in for row numbers, which may otherwise be the ids."""
+    return dim == schema.SAMPLE and plain_name(grid.header[1]) in (*_SAMPLE_NAMES, _PATH)
