@@ -1,8 +1,18 @@
 """PCA- and tensor-decomposition-based feature extraction with an optimised SD."""
 
 from tdfe_xr import accessors, datasets
+from tdfe_xr.io.quantifications import read_quantifications
 from tdfe_xr.io.store import load
+from tdfe_xr.io.tables import read_table
 from tdfe_xr.messages import TdfeWarning
 from tdfe_xr.steps.matrix import from_matrix
 
-__all__ = ["TdfeWarning", "accessors", "datasets", "from_matrix", "load"]
+__all__ = [
+    "TdfeWarning",
+    "accessors",
+    "datasets",
+    "from_matrix",
+    "load",
+    "read_quantifications",
+    "read_table",
+]

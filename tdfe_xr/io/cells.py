@@ -12,6 +12,7 @@ from tdfe_xr.messages import warn
 
 MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "<NA>", "#N/A", "null", "NULL")
 PLAIN_NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?)"
+NUMBER_LIKE = rf"{PLAIN_NUMBER}|[^A-Za-z]*[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
 _LOOSE_NUMBER = rf"{PLAIN_NUMBER}|[-+\u2212]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?"
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"  # that may stand between thousands
 _ID_NAME = re.compile(
@@ -134,7 +135,7 @@ def to_annotation(name: str, cells: Any, *, genes: bool = False) -> pd.Series:
     ):
         flags = pd.Series(matches(cells, "(?i:true)"))
         return flags.astype("boolean").mask(missing) if missing.any() else flags
-    numeric = matches(present[:100], f"{PLAIN_NUMBER}|[^A-Za-z]*[0-9](?:[eE][-+]?[0-9]+)?").all()
+    numeric = matches(present[:100], NUMBER_LIKE).all()
     if (
         len(present)
         and numeric

@@ -32,6 +32,13 @@ class Grid:
     notes: list[Row]  # the titles and comments around the table
     decimal: str | None  # the decimal mark, where the format settles it
 
+    def demote_header(self) -> None:
+        """Make the first row data too. Every column must be text."""
+        import pyarrow as pa
+
+        pairs = zip(self.header, self.columns, strict=True)
+        self.columns = [pa.chunked_array([[cell], *cells.chunks], pa.string()) for cell, cells in pairs]
+
     def take(self, rows: Any) -> None:
         """Keep the rows of a boolean mask."""
         self.columns = [column.filter(rows) for column in self.columns]
@@ -204,7 +211,8 @@ def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> 
         (line.replace('"', "") if line.count('"') % 2 and _COMMENT.match(line) else line for line in lines),
         separator,
     )
-    rows, ends = [], []
+    rows: list[Row] = []
+    ends = []
     for row in reader:
         rows.append(row)
         ends.append(reader.line_num)
@@ -310,7 +318,7 @@ def _repair(path: PathLike, skip: int, separator: str, width: int, notes: list[R
                 text.write(line)
                 continue
             rest = () if _COMMENT.match(line) else (more for _, more in numbered)
-            row = next(_split(chain([line], rest), separator), [])
+            row: Row = next(_split(chain([line], rest), separator), [])
             if not list(_table_rows([row], notes)):
                 if _filled(row) and not _is_comment(row):
                     break  # the next section

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from tdfe_xr.io.grid import Grid, is_row_numbers, read_grid
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import listing, warn
 
-Sheet = PathLike | pd.DataFrame
+Sheet: TypeAlias = PathLike | pd.DataFrame
 
 _PATH = "path"
 _SAMPLE_NAMES = ("sample", "sampleid", "samplename", "id", "name", "run")  # best first
@@ -46,12 +46,9 @@ def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
             if pd.api.types.infer_dtype(column) == "string":
                 sheet.isetitem(at, column.str.strip())
         return sheet
-    import pyarrow as pa
-
     grid = read_grid(source)
     if _lacks_header(grid, ids):
-        pairs = zip(grid.header, grid.columns, strict=True)
-        grid.columns = [pa.chunked_array([[cell], *cells.chunks], pa.string()) for cell, cells in pairs]
+        grid.demote_header()
         grid.header = [schema.SAMPLE, "group", *[""] * len(grid.header)][: len(grid.header)]
         warn(f"{source} has no header, so its columns are called {listing(_names(grid))}. Add a header.")
     sheet = _to_frame(source, grid, schema.SAMPLE)

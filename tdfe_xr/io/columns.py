@@ -1,0 +1,219 @@
+"""Which columns of a matrix are ids, annotations and samples, and which rows are features."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tdfe_xr.io import cells as text
+from tdfe_xr.io.grid import Grid, is_row_numbers, is_text
+from tdfe_xr.io.positions import CHROM_NAMES, END_NAMES, SITE_NAMES, START_NAMES, position_columns
+from tdfe_xr.io.sheets import plain_name
+from tdfe_xr.io.text import PathLike
+from tdfe_xr.messages import listing, warn
+
+# Patterns for plain names
+_ID = re.compile(
+    r"(ensembl|entrez|ncbi|hgnc|mgi|refseq|uniprot|ilmn|illumina|affy|official|external|hugo)?"
+    r"(ens|gene|transcript|tx|probe|probeset|feature|protein|peak|site|region|bin|cpg|mirna|target|tracking)?"
+    r"(gene)?(ids?|names?|symbols?|accession|number)?|idref|rownames|unnamed0"
+)
+_ANNOTATION = re.compile(
+    r"(gene|transcript|tx|exon|feature|peak|eff|effective|median|mean)?(length|len|width|size|start|end)(k?bp?)?"
+    r"|(gene|transcript)?(description|biotype|type|chr|strand)|annotation|notes?|comments?|genomebuild|taxid"
+    r"|(percent|percentage|pct)?(gene)?gc(content|percent|pct)|(percent|pct)gc|copies|distancetotss|peakscore"
+    r"|basemean|aveexpr|logcpm|lfcse|stat|log2?(fc|foldchange)|foldchange|(adj)?[pq]val(ue)?|padj|fdr"
+    r"|.*(occupancy|detection|detectionp(val(ue)?)?|abscall)|"
+    + "|".join(CHROM_NAMES + START_NAMES + END_NAMES + SITE_NAMES)
+)
+_DOUBTFUL = re.compile(r"(grand|row)?(totals?|sums?|means?)|average|median|score|gc")  # or a sample's name
+_UNIT = re.compile(r"(?i)(?:^|[\W_])(count|[fr]pkm|tpm|cpm)s?(?:$|[\W_])")
+
+SUMMARY_ROWS = (
+    r"__.+|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique"
+    r"|N_(?:unmapped|multimapping|noFeature|ambiguous)"
+    r"|(?i:(?:grand |column |sub)?(?:totals?|sums?)(?:[ _](?:counts?|reads))?:?|average|mean)"
+)
+_DATE = r"[0-9]{1,2}-(?:Mar|Sep|Oct|Dec)|[0-9]{4}-[0-9]{2}-[0-9]{2}(?: 00:00:00)?"
+
+
+@dataclass
+class Matrix:
+    """A table with its columns sorted out."""
+
+    values: np.ndarray
+    samples: pd.Index
+    features: pd.DataFrame  # indexed by id, if there are ids
+
+
+def is_annotation(name: str) -> bool:
+    """Whether a column of this name describes the features, even if it holds numbers."""
+    plain = plain_name(name)
+    return bool(plain and (_ID.fullmatch(plain) or _ANNOTATION.fullmatch(plain)))
+
+
+def split_columns(
+    path: PathLike, grid: Grid, listed: Collection[str], declared: Collection[str], decimal: str | None
+) -> Matrix:
+    """Sort a grid's columns. ``listed`` names are samples, and ``declared`` ones annotations."""
+    if not len(grid.columns[0]):
+        raise ValueError(f"{path} has a header but no rows. Export it again.")
+    if len(grid.header) > 2 and is_row_numbers(grid.header[0], grid.columns[0]):
+        second = grid.header[1]
+        if second not in listed and (is_annotation(second) or not _holds_numbers(grid.columns[1])):
+            del grid.header[0], grid.columns[0]
+    key = _id_column(path, grid, listed)
+    samples = _sample_columns(path, grid, key, listed, declared)
+    labels = grid.columns[key or 0]
+    if (summary := text.matches(labels, SUMMARY_ROWS)).any():
+        grid.take(~summary)
+    values = _values(path, grid, samples, grid.columns[key or 0], decimal)
+    if _ends_in_sums(values):
+        warn(f"The last row of {path} is the sum of the others, so it is left out. Remove it from the file.")
+        values, grid.columns = values[:-1], [cells[:-1] for cells in grid.columns]
+    if not len(values):
+        raise ValueError(f"{path} has summary rows only. Export it again.")
+
+    notes: dict[str, pd.Series] = {}
+    for at in sorted(set(range(len(grid.header))) - {key, *samples}):
+        name = grid.header[at] or f"column_{at + 1}"
+        if grid.header.count(name) > 1:  # such as a Detection Pval after each sample
+            name = f"{grid.header[at - 1]} {name}"
+        cells = grid.columns[at]
+        notes[name] = text.to_annotation(name, cells, genes=True) if is_text(cells) else _numbers(cells)
+    features = pd.DataFrame(notes, index=pd.RangeIndex(len(values)), copy=False)
+    if key is not None:
+        ids = grid.columns[key]
+        if len(dates := ids.filter(text.matches(ids, _DATE))):
+            warn(
+                f"{path} has the ids {listing(dates.to_pylist(), 4)}, which look like gene names that a "
+                "spreadsheet turned into dates. Restore them from the original file."
+            )
+        features.index = pd.Index(text.to_labels(ids), dtype=object)
+    return Matrix(values, pd.Index([grid.header[at] for at in samples], dtype=object), features)
+
+
+def _numbers(cells: Any) -> pd.Series:
+    return pd.Series(text.to_matrix([cells])[:, 0])
+
+
+def _holds_numbers(cells: Any) -> bool:
+    """Whether most cells are meant as numbers, so that the others are faults and not labels."""
+    if not is_text(cells):
+        return True
+    present = cells.filter(~text.is_missing(cells))
+    present = present.take(np.arange(0, len(present), len(present) // 1000 + 1))
+    numeric = text.matches(present, rf"{text.NUMBER_LIKE}|#.*[!?]")
+    return 2 * numeric.sum() >= len(present)
+
+
+def _id_column(path: PathLike, grid: Grid, listed: Collection[str]) -> int | None:
+    """Where the feature ids are; None if positions stand in for them."""
+    names = grid.header
+    positions = position_columns(names)
+    if names[0] in positions:
+        return None
+    if names[0] not in listed and _ID.fullmatch(plain_name(names[0])):
+        return 0
+    if names[0] not in listed and not _holds_numbers(grid.columns[0]):
+        return 0
+    others = [at for at, name in enumerate(names) if name and _ID.fullmatch(plain_name(name))]
+    others = [at for at in others if names[at] not in listed]
+    shapes = [re.sub(r"\d+", "0", name) for name in names]
+    first = grid.columns[0]
+    if names[0] in listed or shapes[0] in shapes[1:] or not text.matches(first, "[0-9]+").all():
+        # The first column is a sample, so the ids are at the other end.
+        if others or positions:
+            return others[-1] if others else None
+        if not _holds_numbers(grid.columns[-1]):
+            return len(names) - 1
+    elif len(first.unique()) == len(first) and names[-1] not in [names[at] for at in others[-1:]]:
+        return 0
+    raise ValueError(
+        f"The first column of {path}, {names[0]!r}, looks like a sample, and there are no feature ids. "
+        "Start the table with a column of ids called 'gene' or 'id', under a header."
+    )
+
+
+def _sample_columns(
+    path: PathLike, grid: Grid, key: int | None, listed: Collection[str], declared: Collection[str]
+) -> list[int]:
+    names = grid.header
+    units = {name: unit[1].lower() for name in names if (unit := _UNIT.search(name))}
+    listed_units = {unit for name, unit in units.items() if name in listed}
+    samples = []
+    for at, (name, cells) in enumerate(zip(names, grid.columns, strict=True)):
+        if at == key or name in declared:
+            continue
+        if name in listed:
+            samples.append(at)
+        elif is_annotation(name) or not _holds_numbers(cells):
+            continue
+        elif _DOUBTFUL.fullmatch(plain_name(name)):
+            if not listed:
+                warn(f"Column {name!r} of {path} is read as an annotation. If it is a sample, pass samples=.")
+        elif not listed or not (
+            text.is_missing(cells).all()
+            or (listed_units and name in units and units[name] not in listed_units)
+        ):
+            samples.append(at)
+    found = [names[at] for at in samples]
+    if not found:
+        raise ValueError(
+            f"{path} has no samples: none of its columns, {listing(names, 6)}, holds their numbers. "
+            "It must be features x samples, under one header row."
+        )
+    unnamed_ids = not _ID.fullmatch(plain_name(names[key or 0])) and not position_columns(names)
+    if (
+        unnamed_ids
+        and not set(found) & set(listed)
+        and all(text.is_number(n) or n in text.MISSING for n in found)
+    ):
+        raise ValueError(
+            f"{path} has no header: it starts with {listing(names, 4)}. Add one that names each sample "
+            "(if these are the names, call the first column 'id'). For one file a sample, use "
+            "read_quantifications."
+        )
+    if "" in found:
+        raise ValueError(
+            f"Column {samples[found.index('')] + 1} of {path} holds numbers but has no name. "
+            "Give the table one header row, with a name above each column."
+        )
+    if len(mixed := {units[name] for name in found if name in units}) > 1 and not listed:
+        raise ValueError(
+            f"{path} mixes {listing(sorted(mixed))} columns. List those of one kind in samples=."
+        )
+    return samples
+
+
+def _values(path: PathLike, grid: Grid, samples: list[int], labels: Any, decimal: str | None) -> np.ndarray:
+    columns = [grid.columns[at] for at in samples]
+    decimal = decimal or grid.decimal
+    if decimal is None:
+        decimal, doubt = text.find_decimal([cells for cells in columns if is_text(cells)])
+        if doubt:
+            raise ValueError(
+                f"In {path}, the mark in {doubt} may set off decimals or thousands. "
+                "Say which is the decimal mark, with decimal='.' or decimal=','."
+            )
+    for number, cells in enumerate(columns):
+        if is_text(cells):
+            columns[number], bad = text.to_numbers(cells, decimal)
+            if bad.any():
+                row, name = int(bad.argmax()), grid.header[samples[number]]
+                raise ValueError(
+                    f"Column {name!r} of {path} has {cells[row].as_py()!r} in row {labels[row].as_py()!r}, "
+                    f"which is not a number with the decimal mark {decimal!r}. Mend or empty the cell, drop "
+                    "the row if it is a second header, or name the column in annotations= if it is no sample."
+                )
+    return text.to_matrix(columns)
+
+
+def _ends_in_sums(values: np.ndarray) -> bool:
+    """Whether the last row is a total under some other name. A tiny table may do that by chance."""
+    if len(values) < 4 or values.shape[1] < 2 or not (values[-1] > values[:-1][:1000].max(axis=0)).all():
+        return False
+    return bool(np.isfinite(values[-1]).all() and np.allclose(values[:-1].sum(axis=0), values[-1], rtol=1e-6))

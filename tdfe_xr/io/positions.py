@@ -1,0 +1,110 @@
+"""A table's position columns as zero-based, half-open coordinates."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tdfe_xr import schema
+from tdfe_xr.io.sheets import plain_name
+
+# Plain names, best first
+CHROM_NAMES = ("chrom", "chr", "chromosome", "chromosomename", "seqnames", "seqname", "contig", "cpgchrm")
+START_NAMES = ("start", "chromstart", "startposition", "genestartbp", "cpgbeg")
+END_NAMES = ("end", "chromend", "stop", "endposition", "geneendbp", "cpgend")
+SITE_NAMES = ("pos", "position", "mapinfo")
+UNPLACED = -1  # start and end of a feature without a position
+
+
+def position_columns(names: Iterable[Any]) -> list[Any]:
+    """The columns that give chromosome, start and end, or chromosome and site; otherwise none."""
+    known = {plain_name(name): name for name in reversed(list(names))}
+    chrom, start, end, site = (
+        next((known[name] for name in choices if name in known), None)
+        for choices in (CHROM_NAMES, START_NAMES, END_NAMES, SITE_NAMES)
+    )
+    options = ([chrom, start, end], [chrom, site], [chrom, start])
+    return next((columns for columns in options if None not in columns), [])
+
+
+def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like: bool) -> pd.DataFrame:
+    """The table with ``chrom``, ``start`` and ``end`` in place of its own position columns.
+
+    Unless ``one_based`` or the numbers say otherwise, intervals are zero-based in a ``bed_like`` table,
+    and everything else is one-based.
+    """
+    if not (names := position_columns(table.columns)):
+        return table
+    chrom, start, end = table[names[0]], table[names[1]], table[names[-1]]
+    if pd.api.types.is_numeric_dtype(chrom):
+        chrom = chrom.astype("Int64").astype("string").astype(object)
+    if not pd.api.types.is_numeric_dtype(start) and start.str.contains(";", na=False).any():
+        chrom, start, end = _span_exons(chrom, start, end)
+    starts, ends = _to_positions(start, where), _to_positions(end, where)
+    # Illumina puts a probe that it could not map on chromosome 0.
+    placed = (chrom.notna() & (chrom != "0")).to_numpy() & ~np.isnan(starts + ends)
+    codes, chroms = pd.factorize(chrom.astype(object).where(placed))
+    if one_based is not None:
+        shift = (int(one_based), 0)
+    elif len(names) == 2:
+        shift = (int(plain_name(names[1]) != "chromstart" and not (starts[placed] == 0).any()), 0)
+    else:
+        bed_like = plain_name(names[1]) in ("chromstart", "cpgbeg") or (
+            bed_like and plain_name(names[0]) != "seqnames"
+        )
+        shift = _infer_shift(codes[placed], starts[placed], ends[placed]) or (int(not bed_like), 0)
+    starts = starts - shift[0]
+    ends = starts + 1 if len(names) == 2 else ends + shift[1]
+    if (wrong := placed & ((starts < 0) | (ends <= starts))).any():
+        row = int(wrong.argmax())
+        raise ValueError(
+            f"{where} has the position {' '.join(str(table[name].iloc[row]) for name in names)}, which "
+            f"cannot be {'one' if shift[0] else 'zero'}-based. Check the row, and one_based=."
+        )
+    located = table.drop(columns=names)
+    located.insert(0, schema.CHROM, pd.Categorical.from_codes(codes, chroms), allow_duplicates=True)
+    for at, (name, values) in enumerate([(schema.START, starts), (schema.END, ends)], 1):
+        located.insert(at, name, np.where(placed, values, UNPLACED).astype(np.int64), allow_duplicates=True)
+    return located
+
+
+def _to_positions(column: pd.Series, where: Any) -> np.ndarray:
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (wrong := column.notna().to_numpy() & (numbers != np.rint(numbers))).any():
+        raise ValueError(
+            f"Column {column.name!r} of {where} has {str(column[wrong].iloc[0])!r}, which is not a position. "
+            "Write whole numbers, with no separators."
+        )
+    return numbers
+
+
+def _span_exons(chrom: pd.Series, start: pd.Series, end: pd.Series) -> tuple[pd.Series, ...]:
+    """featureCounts lists every exon; a gene spans those on its first chromosome."""
+    exons = pd.concat([column.astype(str).str.split(";") for column in (chrom, start, end)], axis=1)
+    exons = exons.reset_index(drop=True).explode(list(exons.columns))
+    first = exons[chrom.name].groupby(level=0).first()
+    exons = exons[exons[chrom.name].to_numpy() == first.to_numpy()[exons.index]]
+    starts, ends = (pd.to_numeric(exons[c.name], errors="coerce").groupby(level=0) for c in (start, end))
+    return first, starts.min(), ends.max()
+
+
+def _infer_shift(chrom: np.ndarray, start: np.ndarray, end: np.ndarray) -> tuple[int, int] | None:
+    """What to take from starts and add to ends, where the intervals prove it."""
+    order = np.lexsort((start, chrom))
+    chrom, start, end = chrom[order], start[order], end[order]
+    gaps = (start[1:] - end[:-1])[chrom[1:] == chrom[:-1]]
+    if not len(gaps):
+        return (0, 0) if (start == 0).any() else (1, 0) if (start == end).any() else None
+    width = np.median(end - start) + 1
+    # Bins that hold both their ends: 1-1000, 1001-2000, or 0-999, 1000-1999. Some may be filtered out.
+    if width > 2:
+        if (start % width == 1).all():
+            return 1, 0
+        if (start % width == 0).all() and not (gaps == 0).any():
+            return 0, 1
+    if (start == 0).any():
+        return 0, 0
+    if (start == end).any() or (width > 2 and (gaps == 1).mean() > 0.5):
+        return 1, 0
+    return (0, 0) if (gaps == 0).mean() > 0.5 else None
