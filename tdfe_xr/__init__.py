@@ -1,6 +1,8 @@
 """PCA- and tensor-decomposition-based feature extraction with an optimised SD."""
 
 from tdfe_xr import accessors, datasets
+from tdfe_xr.io.coverage import read_coverage
+from tdfe_xr.io.methylation import read_methylation
 from tdfe_xr.io.quantifications import read_quantifications
 from tdfe_xr.io.store import load
 from tdfe_xr.io.tables import read_table
@@ -13,6 +15,8 @@ __all__ = [
     "datasets",
     "from_matrix",
     "load",
+    "read_coverage",
+    "read_methylation",
     "read_quantifications",
     "read_table",
 ]

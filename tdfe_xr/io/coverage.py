@@ -1,0 +1,129 @@
+"""Per-sample coverage as one matrix over genome bins or peaks."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, merge_spans
+from tdfe_xr.io.intervals import NAME, Intervals, describe, read_intervals, read_lengths
+from tdfe_xr.io.sheets import read_file_sheet
+from tdfe_xr.io.spill import workspace
+from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.tracks import Features, Text, Track, open_track
+from tdfe_xr.messages import progress, warn
+from tdfe_xr.steps.matrix import from_matrix
+
+
+def read_coverage(
+    sheet: Any,
+    bin_size: int = 1000,
+    *,
+    peaks: Intervals | Sequence[Intervals] | None = None,
+    chrom_sizes: PathLike | Mapping[str, int] | None = None,
+    min_mapq: int = 0,
+    store: PathLike | None = None,
+    overwrite: bool = False,
+) -> xr.DataArray:
+    """Read one coverage file for each sample, over genome bins or given peaks.
+
+    bigWig and bedGraph files give the mean signal, with uncovered bases as 0. BED and BAM files give the
+    number of reads whose midpoint is inside. Each file is recognised by its content.
+
+    Parameters
+    ----------
+    sheet
+        A sample sheet, as a file or a DataFrame, with a ``path`` column relative to the sheet. Its other
+        columns become sample annotations.
+    bin_size
+        Bases in a bin. A chromosome's last bin is shorter if its length is known.
+    peaks
+        Measure these in place of bins: a BED, narrowPeak or broadPeak file, or a DataFrame with ``chrom``,
+        ``start`` and ``end``. They keep their order, and their names as ``peak``. The peaks of a list of
+        such sets are merged where they overlap.
+    chrom_sizes
+        The chromosomes to bin and their lengths, as a mapping or a chrom.sizes file. By default they come
+        from the files; bedGraph and BED state none, so bins then end with the last signal.
+    min_mapq
+        The lowest mapping quality of a BAM read that counts. Duplicates and secondary, supplementary and
+        failed alignments never count, and a pair counts once.
+    store
+        Stream into this Zarr store, in memory that does not grow with the samples, and open it lazily.
+    overwrite
+        Replace the store if it exists.
+
+    Returns
+    -------
+    xarray.DataArray
+        ``(feature, sample)`` in float32, with ``chrom``, ``start`` and ``end`` (zero-based, half-open).
+    """
+    if not isinstance(bin_size, Real) or bin_size < 1 or bin_size % 1:
+        raise ValueError(f"bin_size={bin_size!r} must be a whole number of bases, such as 1000.")
+    samples, paths = read_file_sheet(sheet)
+    with workspace(store, overwrite) as work:
+        genome, tracks = Genome(), [open_track(path, min_mapq) for path in paths]
+        if len(kinds := {track.counts_reads: track.path for track in tracks}) > 1:
+            warn(f"{kinds[True]} gives read counts and {kinds[False]} mean signal, which differ in scale.")
+        if chrom_sizes is not None:
+            genome.add_lengths(read_lengths(chrom_sizes), describe(chrom_sizes))
+        chosen = list(genome.lengths)
+        for track in tracks:
+            genome.add_lengths(track.lengths, track.path)
+        if peaks is None:
+            lengths = {code: genome.lengths[code] for code in chosen}
+            table = _bins(genome, lengths or _extents(genome, tracks, int(bin_size)), int(bin_size))
+        else:
+            table = _peaks(genome, peaks)
+        starts, ends = genome.spans(table)
+        order = np.argsort(starts, kind="stable")
+        features = Features(genome, starts[order], ends[order], int(bin_size) if peaks is None else None)
+        values = work.matrix(schema.DATA, (len(table), len(tracks)), np.float32)
+        column = np.empty(len(table), np.float32)
+        for sample, track in enumerate(progress(tracks, "Reading")):
+            column[order] = track.measure(features)
+            values[:, sample] = column
+        return work.deliver(from_matrix(values, samples, table))
+
+
+def _extents(genome: Genome, tracks: list[Track], bin_size: int) -> dict[int, int]:
+    """Each chromosome's stated length, or else the end of the last bin that a file reaches."""
+    reach = np.zeros(0, np.int64)
+    for track in progress([track for track in tracks if isinstance(track, Text)], "Finding chromosomes"):
+        for _, ends, _ in track.spans(genome):
+            reach = np.pad(reach, (0, len(genome.names) - len(reach)))
+            np.maximum.at(reach, ends >> POSITION_BITS, ends & POSITION_MASK)
+    return dict(enumerate((-(-reach // bin_size) * bin_size).tolist())) | genome.lengths
+
+
+def _bins(genome: Genome, lengths: dict[int, int], bin_size: int) -> pd.DataFrame:
+    starts, ends = [], []
+    for code in genome.order().tolist():
+        origin, length = code << POSITION_BITS, lengths.get(code, 0)
+        starts.append(np.arange(0, length, bin_size) + origin)
+        ends.append(np.minimum(starts[-1] + bin_size, origin + length))
+    return genome.table(np.concatenate(starts), np.concatenate(ends))
+
+
+def _peaks(genome: Genome, peaks: Any) -> pd.DataFrame:
+    several = isinstance(peaks, list | tuple | pd.Series)
+    spans = []
+    for source in peaks if several else [peaks]:
+        given = read_intervals(source)
+        starts, ends = genome.spans(given)
+        genome.check_ends(ends, describe(source))
+        if (starts == ends).any():
+            raise ValueError(
+                f"A peak in {describe(source)} has no width. BED ends lie one past the last base."
+            )
+        spans.append((starts, ends))
+    if not spans:
+        raise ValueError("peaks= is an empty list. Give it at least one file, or leave it out for bins.")
+    if several:
+        table = genome.table(*merge_spans(*map(np.concatenate, zip(*spans, strict=True))))
+        return table.sort_values([schema.CHROM, schema.START], ignore_index=True)
+    table = genome.table(*spans[0])
+    return table.assign(peak=given[NAME].to_numpy()) if NAME in given and given[NAME].ne(".").any() else table

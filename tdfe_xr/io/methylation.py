@@ -1,0 +1,207 @@
+"""Per-sample methylation calls as one matrix of levels, with their depths."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.io.calls import CONTEXTS, Calls, read_calls
+from tdfe_xr.io.chromosomes import POSITION_BITS, Genome, run_starts
+from tdfe_xr.io.sheets import read_file_sheet
+from tdfe_xr.io.spill import Workspace, workspace
+from tdfe_xr.io.text import PathLike
+from tdfe_xr.messages import check_choice, listing, progress, warn
+from tdfe_xr.steps.matrix import from_matrix
+
+
+def read_methylation(
+    sheet: Any,
+    *,
+    min_depth: int = 1,
+    pool_strands: bool = False,
+    context: str = "CG",
+    modification: str = "m",
+    percent: bool | None = None,
+    store: PathLike | None = None,
+    overwrite: bool = False,
+) -> xr.DataArray:
+    """Read one file of methylation calls for each sample, over the union of their sites.
+
+    The files may be Bismark coverage files or cytosine reports, bedGraph (also MethylDackel's), bedMethyl
+    (ENCODE, modkit, modbam2bed), methylKit or DSS, plain or compressed. Each is recognised by its content.
+
+    Parameters
+    ----------
+    sheet
+        A sample sheet, as a file or a DataFrame, with a ``path`` column relative to the sheet. Its other
+        columns become sample annotations.
+    min_depth
+        A site with fewer reads in a sample, after any pooling, is missing there.
+    pool_strands
+        Add up the two strands of each CpG. Where files state no strand, adjacent sites are paired over all
+        samples together.
+    context
+        The sites to take from cytosine reports: ``"CG"``, ``"CHG"``, ``"CHH"`` or ``"all"``.
+    modification
+        The code to take from modkit and modbam2bed files: ``"m"`` for 5mC, ``"h"`` for 5hmC, and so on.
+    percent
+        Whether four-column bedGraphs hold percentages. By default a file does if any value is above 1.
+    store
+        Stream into this Zarr store, in memory that does not grow with the samples, and open it lazily.
+    overwrite
+        Replace the store if it exists.
+
+    Returns
+    -------
+    xarray.DataArray
+        Levels from 0 to 1 as ``(feature, sample)``, NaN where uncovered. The sites are in genomic order,
+        with ``chrom``, ``start`` and ``end`` (zero-based, half-open). If every file has read counts, the
+        coordinate ``depth`` holds them, with 0 where the level is missing.
+    """
+    check_choice("context", context, CONTEXTS)
+    if pool_strands and context != "CG":
+        raise ValueError("Only CpGs have two strands to pool. Leave out pool_strands= or context=.")
+    samples, paths = read_file_sheet(sheet)
+    genome, cohort = Genome(), _Cohort(min_depth, pool_strands, percent)
+    with workspace(store, overwrite) as work:
+        for sample, path in enumerate(progress(paths, "Reading")):
+            work.put(sample, cohort.add(read_calls(path, genome, context, modification), path))
+        cohort.warn_of_mixtures()
+        if pool_strands:
+            cohort.pool(work)
+        loci = cohort.loci
+        if not len(loci):
+            raise ValueError(f"No site has {min_depth} or more reads in any sample. Lower min_depth.")
+        order = _genomic_order(loci, genome)
+        shape = (len(loci), len(paths))
+        levels = work.matrix(schema.DATA, shape, np.float32)
+        depth_type = np.uint16 if cohort.deepest <= np.iinfo(np.uint16).max else np.uint32
+        depths = None if cohort.without_depth else work.matrix(schema.DEPTH, shape, depth_type)
+        for sample in progress(range(len(paths)), "Joining"):
+            calls = work.take(sample)
+            rows = np.searchsorted(loci, calls["loci"])
+            level = np.divide(calls["methylated"], calls["depth"], dtype=np.float32)
+            levels[:, sample] = _spread(level, rows, np.full(len(loci), np.nan, np.float32))[order]
+            if depths is not None:
+                depths[:, sample] = _spread(calls["depth"], rows, np.zeros(len(loci), depth_type))[order]
+        widths = 1 + _is_among(loci, cohort.cpgs) if pool_strands else min(cohort.widths)
+        sites = genome.table(loci[order], (loci + widths)[order])
+        return work.deliver(from_matrix(levels, samples, sites, depth=depths))
+
+
+class _Cohort:
+    """What is remembered of all files while they are read one at a time."""
+
+    def __init__(self, min_depth: int, pool_strands: bool, percent: bool | None) -> None:
+        self.min_depth, self.pool_strands, self.percent = min_depth, pool_strands, percent
+        self.loci = self.cpgs = self.unstranded = np.empty(0, np.int64)
+        self.deepest = 0
+        self.widths: list[int] = []
+        self.without_depth: list[PathLike] = []
+        self.scales: dict[bool, PathLike] = {}  # a bedGraph in percent, and one in fractions
+        self.merged: dict[bool, PathLike] = {}  # a file of whole CpGs, and one of single cytosines
+
+    def add(self, calls: Calls, path: PathLike) -> dict[str, np.ndarray]:
+        """Take note of a file, and return what to keep of it."""
+        if not len(calls.loci):
+            raise ValueError(f"{path} has no covered site. Remove it from the sample sheet.")
+        if not calls.has_depth:
+            self._scale(calls, path)
+        self.widths.append(calls.width)
+        self.merged[calls.width > 1] = path
+        arrays = {"loci": calls.loci, "methylated": calls.methylated, "depth": calls.depth}
+        if not self.pool_strands:
+            return self._admit(arrays)
+        arrays["loci"] = calls.loci - (calls.strand < 0)
+        arrays["unstranded"] = unstranded = calls.strand == 0
+        self.cpgs = _union(self.cpgs, arrays["loci"][~unstranded])
+        self.unstranded = _union(self.unstranded, calls.loci[unstranded])
+        return arrays
+
+    def _scale(self, calls: Calls, path: PathLike) -> None:
+        if self.min_depth > 1:
+            raise ValueError(f"{path} has no read counts, so min_depth cannot be applied. Leave it out.")
+        self.without_depth.append(path)
+        highest = calls.methylated.max()
+        if self.percent is False and highest > 1:
+            raise ValueError(f"{path} has levels up to {highest:g}, which are not fractions. Drop percent=.")
+        if self.percent or highest > 1:
+            calls.methylated /= 100
+        if self.percent is None and highest > 0:
+            self.scales[bool(highest > 1)] = path
+
+    def _admit(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if self.min_depth > 1:
+            deep = arrays["depth"] >= self.min_depth
+            arrays = {name: values[deep] for name, values in arrays.items()}
+        self.loci = _union(self.loci, arrays["loci"])
+        self.deepest = max(self.deepest, int(arrays["depth"].max(initial=0)))
+        return arrays
+
+    def warn_of_mixtures(self) -> None:
+        """Say where the files differ in a way that changes the result."""
+        if 0 < len(self.without_depth) < len(self.widths):
+            warn(
+                f"There are no read counts in {listing(self.without_depth, 3)}, so no sample keeps its depth."
+            )
+        if len(self.scales) > 1:
+            warn(
+                f"{self.scales[True]} was read as percentages and {self.scales[False]}, with no value above "
+                "1, as fractions. If all hold percentages, pass percent=True."
+            )
+        if len(self.merged) > 1 and not self.pool_strands:
+            warn(
+                f"{self.merged[True]} holds whole CpGs and {self.merged[False]} single positions. "
+                "Pass pool_strands=True to compare like with like."
+            )
+
+    def pool(self, work: Workspace) -> None:
+        """Move every reverse-strand call to the C of its CpG, and add up what meets there."""
+        unknown = self.unstranded[~_is_among(self.unstranded, self.cpgs)]
+        self.cpgs = _union(self.cpgs, _pair_neighbours(unknown[~_is_among(unknown - 1, self.cpgs)]))
+        for sample in progress(range(len(self.widths)), "Pooling"):
+            calls = work.take(sample)
+            loci = calls["loci"] - (calls["unstranded"] & _is_among(calls["loci"] - 1, self.cpgs))
+            first = run_starts(loci)
+            sums = {name: np.add.reduceat(calls[name], first) for name in ("methylated", "depth")}
+            work.put(sample, self._admit({"loci": loci[first], **sums}))
+
+
+def _pair_neighbours(loci: np.ndarray) -> np.ndarray:
+    """The first of each pair in runs of adjacent sites. A run of odd length, as in CGCG with one end
+    uncovered, could be paired in two ways, so it is left alone."""
+    steps = np.arange(len(loci))
+    first = run_starts(loci - steps)
+    lengths = np.diff(first, append=len(loci))
+    if unclear := int(lengths[(lengths % 2 == 1) & (lengths > 1)].sum()):
+        warn(
+            f"{unclear:,} of {len(loci):,} sites were not pooled: the files state no strand, and their "
+            "neighbours do not settle it. Cytosine reports (Bismark's coverage2cytosine) pool exactly."
+        )
+    return loci[np.repeat(lengths % 2 == 0, lengths) & ((steps - np.repeat(first, lengths)) % 2 == 0)]
+
+
+def _union(known: np.ndarray, loci: np.ndarray) -> np.ndarray:
+    # A stable sort merges two sorted runs in linear time.
+    merged = np.concatenate([known, loci])
+    merged.sort(kind="stable")
+    return merged[run_starts(merged)]
+
+
+def _is_among(loci: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return np.append(known, -2)[np.searchsorted(known, loci)] == loci
+
+
+def _spread(values: np.ndarray, rows: np.ndarray, column: np.ndarray) -> np.ndarray:
+    column[rows] = values
+    return column
+
+
+def _genomic_order(loci: np.ndarray, genome: Genome) -> np.ndarray | slice:
+    """The rows that put sorted loci into the chromosomes' natural order."""
+    codes = genome.order()
+    if (np.diff(codes) > 0).all():
+        return slice(None)
+    bounds = np.searchsorted(loci, np.arange(len(codes) + 1) << POSITION_BITS).tolist()
+    return np.concatenate([np.arange(bounds[code], bounds[code + 1]) for code in codes])

@@ -1,0 +1,227 @@
+"""One sample's coverage over a set of features, from bigWig, bedGraph, BED or BAM."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tdfe_xr import schema
+from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
+from tdfe_xr.io.intervals import interval_blocks, interval_columns
+from tdfe_xr.io.records import read_head
+from tdfe_xr.io.text import open_bytes
+from tdfe_xr.messages import listing, require
+
+_BIGWIG_MAGIC = (b"\x26\xfc\x8f\x88", b"\x88\x8f\xfc\x26")
+_BAM_MAGIC = b"BAM\x01"
+_SKIPPED_FLAGS = 0x4 | 0x100 | 0x200 | 0x400 | 0x800  # unmapped, secondary, failed, duplicate, supplementary
+_READS_AT_ONCE = 2**19
+
+
+class Features:
+    """Bins or peaks as loci, sorted by their start. Bins of one size tile their chromosomes."""
+
+    def __init__(self, genome: Genome, starts: np.ndarray, ends: np.ndarray, bin_size: int | None) -> None:
+        self.genome, self.starts, self.ends, self.bin_size = genome, starts, ends, bin_size
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        return np.maximum.accumulate(self.ends)
+
+    def near(self, first: int, last: int) -> slice:
+        """The stretch of features that holds all those with a locus from ``first`` to ``last``."""
+        return slice(
+            np.searchsorted(self._reach, first, "right"), np.searchsorted(self.starts, last, "right")
+        )
+
+    def on(self, chrom: str) -> slice:
+        """The features of a chromosome."""
+        origin = int(self.genome.codes([chrom])[0]) << POSITION_BITS
+        return self.near(origin, origin + POSITION_MASK)
+
+    def count(self, loci: np.ndarray, totals: np.ndarray) -> None:
+        """Add to each feature's total the loci that it holds."""
+        loci = np.sort(loci)
+        rows = self.near(loci[0], loci[-1])
+        totals[rows] += np.searchsorted(loci, self.ends[rows]) - np.searchsorted(loci, self.starts[rows])
+
+
+class Track:
+    """A sample's file."""
+
+    counts_reads = False
+    lengths: dict[str, int]  # of the chromosomes, if the file states them
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def measure(self, features: Features) -> np.ndarray:
+        """The mean signal, or the number of reads, in each feature."""
+        raise NotImplementedError
+
+    def _require_shared(self, features: Features, chroms: Any) -> None:
+        if not any(len(features.starts[features.on(chrom)]) for chrom in chroms):
+            raise ValueError(
+                f"{self.path} has the chromosomes {listing(chroms, 4)}, and none of them has a bin or peak. "
+                "Give it the same names as peaks= or chrom_sizes= has."
+            )
+
+
+def open_track(path: Path, min_mapq: int) -> Track:
+    """Recognise a file by its content."""
+    with open_bytes(path) as stream:
+        magic = stream.read(4)
+    if magic in _BIGWIG_MAGIC:
+        return BigWig(path)
+    return Bam(path, min_mapq) if magic == _BAM_MAGIC else Text(path)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Name the file in a library's failure. A panic in Rust is not even an Exception."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, GeneratorExit, MemoryError, ImportError):
+        raise
+    except BaseException as error:
+        raise ValueError(f"{path} is cut short or damaged ({error}). Download or copy it again.") from error
+
+
+class BigWig(Track):
+    """Signal in a bigWig, averaged exactly: its zoom levels are only approximate."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with self._open() as file:
+            self.lengths = dict(file.chroms())
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        pybigtools = require("pybigtools", "bigwig")
+        # Given a name, pybigtools goes by its ending.
+        with _naming(self.path), self.path.open("rb") as stream, pybigtools.open(stream) as file:
+            yield file
+
+    def measure(self, features: Features) -> np.ndarray:
+        self._require_shared(features, self.lengths)
+        means = np.zeros(len(features.starts))
+        options = {"exact": True, "uncovered": 0, "oob": 0, "fillna": 0}
+        with self._open() as file:
+            for chrom, length in self.lengths.items():
+                rows = features.on(chrom)
+                first = rows.start
+                if features.bin_size and rows.stop > first and (whole := length // features.bin_size):
+                    end = whole * features.bin_size
+                    means[first : first + whole] = file.values(chrom, 0, end, bins=whole, **options)
+                    first += whole
+                for row in range(first, rows.stop):
+                    start, end = (int(loci[row]) & POSITION_MASK for loci in (features.starts, features.ends))
+                    means[row] = file.values(chrom, start, end, bins=1, **options)[0]
+        return means
+
+
+class Bam(Track):
+    """Alignments, in any order and with no index. A pair counts once."""
+
+    counts_reads = True
+
+    def __init__(self, path: Path, min_mapq: int) -> None:
+        super().__init__(path)
+        self.min_mapq = min_mapq
+        with self._open() as file:
+            self.lengths = dict(zip(file.references, file.lengths, strict=True))
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        pysam = require("pysam", "bam")
+        with _naming(self.path), pysam.AlignmentFile(str(self.path.absolute()), check_sq=False) as file:
+            yield file
+
+    def measure(self, features: Features) -> np.ndarray:
+        self._require_shared(features, self.lengths)
+        counts = np.zeros(len(features.starts))
+        with self._open() as file:
+            midpoints = self._midpoints(file, features.genome.origins(list(self.lengths)).tolist())
+            while len(loci := np.fromiter(islice(midpoints, _READS_AT_ONCE), np.int64)):
+                features.count(loci, counts)
+        return counts
+
+    def _midpoints(self, file: Any, origins: list[int]) -> Iterator[int]:
+        for read in file.fetch(until_eof=True):
+            if read.flag & _SKIPPED_FLAGS or read.mapping_quality < self.min_mapq:
+                continue
+            if read.is_read2 and not read.mate_is_unmapped:
+                continue
+            start, length = read.reference_start, read.reference_length or 0
+            if read.is_proper_pair and read.template_length:
+                start, length = min(start, read.next_reference_start), abs(read.template_length)
+            yield origins[read.reference_id] + start + length // 2
+
+
+class Text(Track):
+    """Signal in a bedGraph, or reads in a BED file."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.lengths = {}
+        self.head = head = read_head(path)
+        named = interval_columns(head)
+        self.columns = {name: named[name] for name in (schema.CHROM, schema.START, schema.END)}
+        after = self.columns[schema.END][0] + 1
+        self.counts_reads = not (head.width == after + 1 and head.is_numeric(after))
+        if not self.counts_reads:
+            self.columns["value"] = (after, float)
+        elif head.width in (9, 10) and head.is_numeric(6) and not head.numbers(6).equals(head.numbers(1)):
+            raise ValueError(f"{path} lists peaks, not reads or signal. Pass it as peaks=.")
+        elif (head.width >= 6 and head.is_numeric(5)) or "bedgraph" in "".join(head.preamble).lower():
+            raise ValueError(
+                f"{path} is neither a bedGraph of four columns nor a BED file of reads. Its first row is "
+                f"{listing(head.rows[0])}. Use read_table for counts, and read_methylation for methylation."
+            )
+
+    def spans(self, genome: Genome) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
+        """Blocks of starts, ends and rows. A read is cut to its midpoint."""
+        for rows in interval_blocks(self.head, self.columns):
+            starts, ends = genome.spans(rows)
+            if self.counts_reads:
+                starts = starts + (ends - starts) // 2
+                ends = starts + 1
+            genome.check_ends(ends, self.path)
+            yield starts, ends, rows
+
+    def measure(self, features: Features) -> np.ndarray:
+        totals, chroms = np.zeros(len(features.starts)), set()
+        for starts, ends, rows in self.spans(features.genome):
+            chroms.update(rows[schema.CHROM].cat.categories)
+            if self.counts_reads:
+                features.count(starts, totals)
+            else:
+                self._integrate(features, starts, ends, rows["value"].to_numpy(), totals)
+        self._require_shared(features, sorted(chroms))
+        return totals if self.counts_reads else totals / (features.ends - features.starts)
+
+    def _integrate(
+        self, features: Features, starts: np.ndarray, ends: np.ndarray, values: np.ndarray, totals: np.ndarray
+    ) -> None:
+        order = np.argsort(starts, kind="stable")
+        starts, ends, values = starts[order], ends[order], values[order]
+        if (starts[1:] < ends[:-1]).any():
+            raise ValueError(
+                f"{self.path} has four columns like a bedGraph, but its intervals overlap. If they are "
+                "reads, keep only the first three columns."
+            )
+        if np.isinf(values).any():
+            raise ValueError(f"{self.path} has infinite values. Remove those rows.")
+        values, widths = np.nan_to_num(values), ends - starts
+        before = np.concatenate([[0], np.cumsum(values * widths)])
+
+        def area_up_to(loci: np.ndarray) -> np.ndarray:
+            last = np.maximum(np.searchsorted(starts, loci, "right") - 1, 0)
+            return before[last] + values[last] * np.clip(loci - starts[last], 0, widths[last])
+
+        rows = features.near(starts[0], ends[-1])
+        totals[rows] += area_up_to(features.ends[rows]) - area_up_to(features.starts[rows])
