@@ -9,6 +9,7 @@ from anndata import AnnData, register_anndata_namespace
 
 from tdfe_xr import schema
 from tdfe_xr.io import store
+from tdfe_xr.plotting import decomposition, diagnostics, enrichment, features, genome
 from tdfe_xr.steps import convert, in_place, results, state
 from tdfe_xr.steps.components import components
 from tdfe_xr.steps.decompose import decompose
@@ -47,6 +48,28 @@ class _Accessor:
         self._obj = obj
 
 
+class Plots(_Accessor):
+    """``.tdfe.pl``. Each plot returns what it drew, and shows nothing by itself."""
+
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj.to_dataset() if isinstance(obj, xr.DataTree) else obj)
+
+    sd = _on_xarray(diagnostics.sd)
+    permutations = _on_xarray(diagnostics.permutations)
+    overview = _on_xarray(diagnostics.overview)
+    samples = _on_xarray(decomposition.samples)
+    vectors = _on_xarray(decomposition.vectors)
+    variance = _on_xarray(decomposition.variance)
+    core = _on_xarray(decomposition.core)
+    layers = _on_xarray(decomposition.layers)
+    ma = _on_xarray(features.ma)
+    volcano = _on_xarray(features.volcano)
+    heatmap = _on_xarray(features.heatmap)
+    manhattan = _on_xarray(genome.manhattan)
+    region = _on_xarray(genome.region)
+    enrichment = _on_xarray(enrichment.enrichment)
+
+
 class _Results(_Accessor):
     """What every interface does with a result."""
 
@@ -56,6 +79,11 @@ class _Results(_Accessor):
     tucker = _on_xarray(results.tucker)
     permutation_check = _on_xarray(permutation_check)
     save = _on_xarray(store.save)
+
+    @property
+    def pl(self) -> Plots:
+        """The plots."""
+        return Plots(self._obj)
 
     @property
     def params(self) -> dict[str, Any]:

@@ -1,0 +1,253 @@
+"""Plots of the decomposition: samples, vectors, explained variance, core and layer weights."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.messages import check_choice
+from tdfe_xr.numerics import hosvd
+from tdfe_xr.plotting import canvas, reading
+from tdfe_xr.plotting.canvas import DARK, DOWN, SMALL, UP, literal
+from tdfe_xr.steps import state
+from tdfe_xr.steps.choice import CONSTANT, positions
+from tdfe_xr.steps.labels import annotations, column_of, sample_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BARS, _MOST_COLUMNS, _MOST_NAMED = 20, 12, 12
+
+
+def samples(
+    fit: xr.Dataset,
+    by: str | None = None,
+    components: Sequence[int] | None = None,
+    *,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The samples on two components, coloured by an annotation.
+
+    Parameters
+    ----------
+    fit
+        The result of `decompose`. A tensor's samples are placed on its feature components.
+    by
+        A sample annotation; by default, the contrast's.
+    components
+        Two numbers; by default, the first two components that are not the same in all samples.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    state.after(fit, schema.DECOMPOSE)
+    table, places = _sample_places(fit)
+    column = _colouring(fit, table, by)
+    if components is None:
+        pair = list(np.argsort(hosvd.constancy(places) > CONSTANT, kind="stable")[:2])
+    elif len(pair := positions(components, places.shape[1], "The decomposition")) != 2:
+        raise ValueError(f"components takes two different numbers, such as (2, 3), not {components!r}.")
+    ax = canvas.axes(ax)
+    x, y = places[:, pair[0]], places[:, pair[1]] if pair[1:] else np.zeros(len(places))
+    canvas.dots(ax, x, y, column, float(np.clip(3000 / len(x), 6, 60)))
+    if len(x) <= _MOST_NAMED:
+        for name, point in zip(table.index, zip(x, y, strict=True), strict=True):
+            style = {"textcoords": "offset points", "ha": "center", "fontsize": SMALL - 2}
+            ax.annotate(literal(name, 20), point, (0, 5), **style)
+        ax.margins(0.14)
+    shares = reading.values(fit, schema.EXPLAINED) if schema.EXPLAINED in fit else []
+    for axis, at in zip((ax.xaxis, ax.yaxis), pair, strict=False):
+        axis.set_label_text(
+            f"Component {at + 1}" + (f" ({_percent(shares[at])})" if at < len(shares) else "")
+        )
+    ax.set_title("Samples", fontsize=10)
+    return ax
+
+
+def _sample_places(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+    if schema.DATA in fit and schema.LOADINGS in fit:
+        present = state.flat(fit, schema.PRESENT)
+        places = hosvd.unit_columns(state.flat(fit, schema.LOADINGS))
+        return sample_table(fit[schema.DATA])[present], places[present]
+    mode = _modes(fit)[-1]
+    table = annotations(fit, [mode])
+    return table.set_axis(table.get(mode, table.index)), fit[schema.vectors(mode)].transpose(mode, ...).values
+
+
+def _modes(fit: xr.Dataset) -> list[str]:
+    """The sample modes. The root of a tree has their vectors, but no data."""
+    dims = state.dims_of(fit)[1:] if schema.DATA in fit else map(str, fit.dims)
+    modes = [dim for dim in dims if schema.vectors(dim) in fit]
+    if not modes:
+        raise ValueError("A layer shares its sample vectors with the others. Plot them from the whole tree.")
+    return modes
+
+
+def _colouring(fit: xr.Dataset, table: pd.DataFrame, by: str | None) -> pd.Series | None:
+    by = reading.default_annotation(fit, table) if by is None else by
+    return None if by is None else column_of(table, by)
+
+
+def vectors(fit: xr.Dataset, by: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+    """Every vector of one sample mode, side by side, to choose ``component=`` by eye.
+
+    Parameters
+    ----------
+    fit
+        The result of `decompose`.
+    by
+        A tensor's mode, or an annotation that lies along one; by default, the contrast's.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    state.after(fit, schema.DECOMPOSE)
+    tables = {mode: annotations(fit, [mode]) for mode in _modes(fit)}
+    owners = {name: mode for mode, table in tables.items() for name in table}
+    if by is None:
+        by = reading.default_annotation(fit, pd.DataFrame(columns=list(owners)))
+    else:
+        check_choice("by", by, owners)
+    mode = owners.get(by, list(tables)[-1])
+    entries = fit[schema.vectors(mode)].transpose(mode, ...).values[:, :_MOST_BARS]
+    size, count = entries.shape
+    column = None if by is None else tables[mode][by]
+    ranks = (
+        np.arange(size) if column is None else np.argsort(np.argsort(canvas.groups(column)[0], kind="stable"))
+    )
+    x = np.arange(1, count + 1) + ((ranks + 0.5) / size - 0.5)[:, None] * 0.75
+
+    ax = canvas.axes(ax, (7, 3.6))
+    repeated = None if column is None else column.repeat(count)
+    canvas.dots(ax, x.ravel(), entries.ravel(), repeated, float(np.clip(400 / size, 4, 50)))
+    for number in range(2, count + 1, 2):
+        ax.axvspan(number - 0.5, number + 0.5, color="#f2f2f2", lw=0)
+    ax.axhline(0, color=DARK, lw=0.6)
+    ax.set(xticks=range(1, count + 1), xlim=(0.5, count + 0.5), xlabel=f"Component of {literal(mode)}")
+    ax.set_ylabel("Entry in the vector")
+    return ax
+
+
+def variance(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """The share of the variance that each component explains, on a log scale if the first dwarfs the rest.
+
+    Parameters
+    ----------
+    fit
+        The result of `decompose`.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    state.after(fit, schema.DECOMPOSE)
+    _modes(fit)
+    shares = reading.values(fit, schema.EXPLAINED)[:_MOST_BARS]
+    numbers = np.arange(1, len(shares) + 1)
+    ax = canvas.axes(ax)
+    bars = ax.bar(numbers, 100 * shares, color=DOWN, log=bool(shares.max() > 20 * np.median(shares)))
+    ax.bar_label(
+        bars, list(map(_percent, shares)), fontsize=SMALL - 1, padding=2, rotation=90 * (len(shares) > 10)
+    )
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.set(xticks=numbers, xlabel="Component", ylabel="Explained variance (%)", ymargin=0.1)
+    return ax
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else f"{100 * share:.1g}%"
+
+
+def core(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """How strongly each feature component is tied to the strongest sets of sample components.
+
+    The entry that the published method used is outlined.
+
+    Parameters
+    ----------
+    fit
+        The result of `decompose`.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    from matplotlib.colors import LogNorm
+    from matplotlib.patches import Rectangle
+
+    state.after(fit, schema.DECOMPOSE)
+    if schema.CORE not in fit:
+        raise ValueError("Combined layers have no core. See .tdfe.pl.layers() and .tdfe.pl.variance().")
+    dims = state.dims_of(fit)
+    sizes = np.abs(fit[schema.CORE].transpose(*map(schema.component, dims)).values)[:_MOST_BARS]
+    combinations = np.indices(sizes.shape[1:]).reshape(len(dims) - 1, -1).T + 1
+    sizes = sizes.reshape(len(sizes), -1)
+    entry = state.params(fit).get(schema.OPTIMIZE_SD, {})
+    used = np.zeros(len(combinations), dtype=bool)
+    if "feature_component" in entry:
+        used = np.all(
+            [
+                np.isin(at, entry["chosen_component"][m])
+                for m, at in zip(dims[1:], combinations.T, strict=True)
+            ],
+            axis=0,
+        )
+    shown = np.sort(np.lexsort([-sizes.max(axis=0), ~used])[:_MOST_COLUMNS])
+
+    ax = canvas.axes(ax)
+    scale = LogNorm(sizes.max() / 1000, sizes.max(), clip=True)
+    image = ax.imshow(
+        np.maximum(sizes[:, shown], sizes.max() / 1000), cmap="Blues", norm=scale, aspect="auto"
+    )
+    ax.figure.colorbar(image, ax=ax, label="|G|")
+    for column in np.flatnonzero(used[shown]):
+        for number in np.atleast_1d(entry["feature_component"]):
+            ax.add_patch(Rectangle((column - 0.5, number - 1.5), 1, 1, fill=False, ec=UP, lw=2))
+    labels = [", ".join(map(str, numbers)) for numbers in combinations[shown]]
+    ax.set_xticks(range(len(shown)), labels, rotation=90 * (len(dims) > 2))
+    ax.set_yticks(range(len(sizes)), list(map(str, range(1, len(sizes) + 1))))
+    ax.set(xlabel=f"Component of {literal(', '.join(dims[1:]))}", ylabel="Feature component")
+    ax.set_title("Core", fontsize=10)
+    return ax
+
+
+def layers(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """Each layer's weight in the shared decomposition.
+
+    Parameters
+    ----------
+    fit
+        Combined layers, after `decompose`.
+    ax
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    state.after(fit, schema.DECOMPOSE)
+    if schema.LAYER_WEIGHT not in fit:
+        raise ValueError(
+            "There are no layer weights here. They are at the root of tx.combine({...}).tdfe.decompose()."
+        )
+    weights = fit[schema.LAYER_WEIGHT]
+    ax = canvas.axes(ax, (5.6, 1.4 + 0.35 * weights.size))
+    ax.bar_label(
+        ax.barh(range(weights.size), weights.values, color=DOWN), fmt="%.2f", fontsize=SMALL, padding=2
+    )
+    ax.set_yticks(range(weights.size), [literal(name, 30) for name in weights[schema.LAYER].values])
+    ax.set(xlabel="Layer weight", xmargin=0.12, ylim=(weights.size - 0.4, -0.6))
+    return ax

@@ -1,0 +1,107 @@
+"""The parts of a result that the plots show."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.plotting.canvas import literal
+from tdfe_xr.steps import state
+from tdfe_xr.steps.labels import annotations, column_of, has_level, sample_table
+from tdfe_xr.steps.results import describe_contrast
+
+POSITION = (schema.CHROM, schema.START, schema.END)
+
+
+def asked(fit: xr.Dataset) -> dict[str, Any]:
+    """The record of `optimize_sd`, for a result that has features."""
+    if schema.LAYER_WEIGHT in fit and schema.DATA not in fit:
+        raise ValueError("This plot shows one layer. Choose it first, as in tree[name].tdfe.pl.")
+    return state.after(fit, schema.OPTIMIZE_SD)
+
+
+def values(fit: xr.Dataset, name: str) -> np.ndarray:
+    """A variable in memory."""
+    return fit.variables[name].values
+
+
+def title(fit: xr.Dataset) -> str:
+    """The question that was asked."""
+    entry = state.params(fit).get(schema.OPTIMIZE_SD, {})
+    if entry.get("contrast"):
+        within = "".join(f", in {level}" for level in entry["within"].values())
+        return literal(describe_contrast(entry["contrast"]) + within)
+    chosen = entry.get("chosen_component") or {}
+    return literal(", ".join(f"{mode} component {number}" for mode, number in chosen.items()))
+
+
+def default_annotation(fit: xr.Dataset, table: pd.DataFrame) -> str | None:
+    """What to colour samples by: the contrast's column, or else the last factor that was folded."""
+    contrast = state.params(fit).get(schema.OPTIMIZE_SD, {}).get("contrast") or []
+    factors = [
+        name for name in table if name in fit.dims and fit[name].attrs.get(schema.ROLE) == schema.FACTOR
+    ]
+    factors.sort(key=list(fit.dims).index)
+    return next((name for name in [*contrast[:1], *factors[::-1]] if name in table), None)
+
+
+def compared_samples(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+    """The annotations and the positions of the samples that are present, and inside ``within=``."""
+    table, used = sample_table(fit[schema.DATA]), state.flat(fit, schema.PRESENT)
+    for name, level in asked(fit)["within"].items():
+        used = used & has_level(table[name], level)
+    return table[used], np.flatnonzero(used)
+
+
+def data_rows(fit: xr.Dataset, rows: np.ndarray | slice) -> np.ndarray:
+    """Some features x all samples, as they were given. Only these rows of lazy data are read."""
+    picked = np.asarray(state.rows_of(fit[schema.DATA]).values[rows], dtype=float)
+    return picked.reshape(len(picked), -1)
+
+
+def feature_names(fit: xr.Dataset, rows: np.ndarray, label: str | None) -> list[str]:
+    """The annotation ``label`` where there is one; otherwise the id, the position or the row number."""
+    dim = state.dims_of(fit)[0]
+    table = annotations(
+        fit.coords.to_dataset().isel({dim: rows}, missing_dims="ignore").assign(_=(dim, rows)), [dim]
+    )
+    if dim in table:
+        names = table[dim].astype(object)
+    elif set(POSITION) <= set(table):
+        names = pd.Series(
+            [f"{chrom}:{start}-{end}" for chrom, start, end in table[list(POSITION)].to_numpy()]
+        )
+    else:
+        names = pd.Series(rows)
+    if label is not None:
+        given = column_of(table, label, "feature").astype(object)
+        names = given.where(given.notna() & (given != ""), names)
+    return [literal(name, 30) for name in names]
+
+
+def effect_label(fit: xr.Dataset) -> str:
+    """What ``effect`` measures."""
+    kind = state.after(fit, schema.DECOMPOSE)["kind"]
+    if asked(fit)["n_directions"] > 1:
+        return "Range among groups" + " (log2)" * (kind == schema.ABUNDANCE)
+    if is_shared_signal(fit):
+        return signal_label(fit)
+    return {schema.ABUNDANCE: "log2 fold change", schema.METHYLATION: "Difference in level"}.get(
+        kind, "Difference"
+    )
+
+
+def signal_label(fit: xr.Dataset) -> str:
+    """What ``mean_signal`` measures."""
+    kind = state.after(fit, schema.DECOMPOSE)["kind"]
+    return {schema.ABUNDANCE: "Mean log2 abundance", schema.METHYLATION: "Mean level"}.get(kind, "Mean value")
+
+
+def is_shared_signal(fit: xr.Dataset) -> bool:
+    """Whether the direction is the constant one, which compares no samples."""
+    direction = values(fit, schema.DIRECTION).ravel()
+    return not asked(fit)["contrast"] and direction.sum() ** 2 > 0.5 * len(direction) * (
+        direction @ direction
+    )
