@@ -15,7 +15,7 @@ PLAIN_NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[iI]nf
 NUMBER_LIKE = rf"{PLAIN_NUMBER}|[^A-Za-z]*[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
 _LOOSE_NUMBER = rf"{PLAIN_NUMBER}|[-+\u2212]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?"
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"  # that may stand between thousands
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(ids?|barcode|accession)$|entrez|^(sample|gene|probe)(id)?$)|[a-z]I[Dd]$"
 )
 
@@ -101,14 +101,15 @@ def is_whole(values: np.ndarray) -> bool:
 
 
 def to_matrix(columns: Sequence[Any]) -> np.ndarray:
-    """Arrow float columns as one row-major array: integers if all are whole, and NaN where missing."""
+    """Arrow columns of numbers as one row-major array: integers if all are whole, NaN where missing."""
     import pyarrow as pa
 
     table = pa.table(list(columns), names=[str(number) for number in range(len(columns))])
-    values, start, whole = np.empty(table.shape), 0, True
-    for batch in table.to_batches(max_chunksize=4096):  # small enough to transpose in the cache
+    integers = all(column.type == pa.int64() and not column.null_count for column in columns)
+    values, start, whole = np.empty(table.shape, np.int64 if integers else float), 0, not integers
+    for batch in filter(len, table.to_batches(max_chunksize=4096)):  # small enough to transpose in the cache
         block = values[start : start + len(batch)]
-        block[:] = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() if len(batch) else 0
+        block[:] = batch.to_tensor(null_to_nan=not integers, row_major=False).to_numpy()
         start, whole = start + len(batch), whole and is_whole(block)
     return values.astype(np.int64) if whole else values
 
@@ -118,7 +119,9 @@ def to_labels(cells: Any, missing: np.ndarray | None = None) -> pd.Series:
     labels = cells.to_numpy(zero_copy_only=False)
     for row in np.flatnonzero(~matches(cells, "[[:ascii:]]*")):
         labels[row] = tidy(labels[row])
-    return pd.Series(labels if missing is None else np.where(missing, None, labels), dtype=object)  # type: ignore[call-overload]
+    if missing is not None:
+        labels[missing] = None
+    return pd.Series(labels, dtype=object)
 
 
 def to_annotation(name: str, cells: Any, *, genes: bool = False) -> pd.Series:
@@ -128,20 +131,13 @@ def to_annotation(name: str, cells: Any, *, genes: bool = False) -> pd.Series:
     """
     missing = is_missing(cells)
     present = cells.filter(~missing)
-    if (
-        len(present)
-        and matches(present[:1], "(?i:true|false)")[0]
-        and matches(present, "(?i:true|false)").all()
-    ):
+    if not len(present):
+        return to_labels(cells, missing)
+    if all(matches(part, "(?i:true|false)").all() for part in (present[:1], present)):
         flags = pd.Series(matches(cells, "(?i:true)"))
         return flags.astype("boolean").mask(missing) if missing.any() else flags
     numeric = matches(present[:100], NUMBER_LIKE).all()
-    if (
-        len(present)
-        and numeric
-        and not _ID_NAME.search(name)
-        and not matches(present, "0[0-9].*|[0-9]{16,}").any()
-    ):
+    if numeric and not ID_NAME.search(name) and not matches(present, "0[0-9].*|[0-9]{16,}").any():
         decimal, doubt = find_decimal([cells])
         numbers, bad = to_numbers(cells, decimal)
         if not bad.any():

@@ -23,13 +23,16 @@ _ID = re.compile(
 )
 _ANNOTATION = re.compile(
     r"(gene|transcript|tx|exon|feature|peak|eff|effective|median|mean)?(length|len|width|size|start|end)(k?bp?)?"
-    r"|(gene|transcript)?(description|biotype|type|chr|strand)|annotation|notes?|comments?|genomebuild|taxid"
-    r"|(percent|percentage|pct)?(gene)?gc(content|percent|pct)|(percent|pct)gc|copies|distancetotss|peakscore"
-    r"|basemean|aveexpr|logcpm|lfcse|stat|log2?(fc|foldchange)|foldchange|(adj)?[pq]val(ue)?|padj|fdr"
-    r"|.*(occupancy|detection|detectionp(val(ue)?)?|abscall)|"
+    r"|(gene|transcript)?(description|biotype|type|chr|strand)|annotation|notes?|comments?|genomebuild"
+    r"|(percent|percentage|pct)?(gene)?gc(content|percent|pct)|(percent|pct|percentage|gene)gc|copies"
+    r"|distancetotss|peakscore|basemean|aveexpr|logcpm|lfcse|stat|(log2?)?foldchange|log2?fc"
+    r"|(adj)?[pq]val(ue)?|padj|fdr|.*(occupancy|detection|detectionp(val(ue)?)?|abscall)|"
     + "|".join(CHROM_NAMES + START_NAMES + END_NAMES + SITE_NAMES)
 )
-_DOUBTFUL = re.compile(r"(grand|row)?(totals?|sums?|means?)|average|median|score|gc")  # or a sample's name
+# Annotations as a rule, but a sample could have such a name.
+_DOUBTFUL = re.compile(
+    r"(grand|row)?(totals?|sums?|means?)|average|median|score|gc|pos|tx|target|protein|mirna"
+)
 _UNIT = re.compile(r"(?i)(?:^|[\W_])(count|[fr]pkm|tpm|cpm)s?(?:$|[\W_])")
 
 SUMMARY_ROWS = (
@@ -52,7 +55,7 @@ class Matrix:
 def is_annotation(name: str) -> bool:
     """Whether a column of this name describes the features, even if it holds numbers."""
     plain = plain_name(name)
-    return bool(plain and (_ID.fullmatch(plain) or _ANNOTATION.fullmatch(plain)))
+    return bool(plain and (_ID.fullmatch(plain) or _ANNOTATION.fullmatch(plain) or text.ID_NAME.search(name)))
 
 
 def split_columns(
@@ -101,13 +104,12 @@ def _numbers(cells: Any) -> pd.Series:
 
 
 def _holds_numbers(cells: Any) -> bool:
-    """Whether most cells are meant as numbers, so that the others are faults and not labels."""
+    """Whether most distinct cells are meant as numbers, so that the others are faults and not labels."""
     if not is_text(cells):
         return True
-    present = cells.filter(~text.is_missing(cells))
-    present = present.take(np.arange(0, len(present), len(present) // 1000 + 1))
-    numeric = text.matches(present, rf"{text.NUMBER_LIKE}|#.*[!?]")
-    return 2 * numeric.sum() >= len(present)
+    spread = cells.take(np.arange(0, len(cells), len(cells) // 1000 + 1)).unique()
+    present = spread.filter(~text.is_missing(spread))
+    return 2 * text.matches(present, rf"{text.NUMBER_LIKE}|#.*[!?]").sum() >= len(present)
 
 
 def _id_column(path: PathLike, grid: Grid, listed: Collection[str]) -> int | None:
@@ -130,11 +132,11 @@ def _id_column(path: PathLike, grid: Grid, listed: Collection[str]) -> int | Non
             return others[-1] if others else None
         if not _holds_numbers(grid.columns[-1]):
             return len(names) - 1
-    elif len(first.unique()) == len(first) and names[-1] not in [names[at] for at in others[-1:]]:
+    elif len(first.unique()) == len(first) and len(names) - 1 not in others:
         return 0
     raise ValueError(
-        f"The first column of {path}, {names[0]!r}, looks like a sample, and there are no feature ids. "
-        "Start the table with a column of ids called 'gene' or 'id', under a header."
+        f"The first column of {path}, {names[0]!r}, holds numbers, so it could be a sample or the feature "
+        "ids. Start the table with a column of ids called 'gene' or 'id', under a header."
     )
 
 
@@ -144,29 +146,32 @@ def _sample_columns(
     names = grid.header
     units = {name: unit[1].lower() for name in names if (unit := _UNIT.search(name))}
     listed_units = {unit for name, unit in units.items() if name in listed}
-    samples = []
+    positions, samples = position_columns(names), []
     for at, (name, cells) in enumerate(zip(names, grid.columns, strict=True)):
         if at == key or name in declared:
             continue
-        if name in listed:
-            samples.append(at)
-        elif is_annotation(name) or not _holds_numbers(cells):
-            continue
-        elif _DOUBTFUL.fullmatch(plain_name(name)):
-            if not listed:
-                warn(f"Column {name!r} of {path} is read as an annotation. If it is a sample, pass samples=.")
-        elif not listed or not (
-            text.is_missing(cells).all()
-            or (listed_units and name in units and units[name] not in listed_units)
-        ):
-            samples.append(at)
+        if name not in listed:
+            if name in positions or not _holds_numbers(cells):
+                continue
+            if _DOUBTFUL.fullmatch(plain_name(name)):
+                warn(
+                    f"Column {name!r} of {path} is read as an annotation. If it is a sample, list it in "
+                    "samples=; if not, name it in annotations=."
+                )
+                continue
+            other_unit = listed_units and name in units and units[name] not in listed_units
+            if is_annotation(name) or other_unit or (listed and text.is_missing(cells).all()):
+                continue
+        samples.append(at)
     found = [names[at] for at in samples]
+    if listed and not set(names) & set(listed) and set(grid.columns[0][:1000].to_pylist()) & set(listed):
+        raise ValueError(f"{path} has the samples in its rows. Transpose it to features x samples.")
     if not found:
         raise ValueError(
             f"{path} has no samples: none of its columns, {listing(names, 6)}, holds their numbers. "
             "It must be features x samples, under one header row."
         )
-    unnamed_ids = not _ID.fullmatch(plain_name(names[key or 0])) and not position_columns(names)
+    unnamed_ids = not _ID.fullmatch(plain_name(names[key or 0])) and not positions
     if (
         unnamed_ids
         and not set(found) & set(listed)

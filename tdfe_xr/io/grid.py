@@ -18,6 +18,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how xlsx and xls files begi
 # A sample called #1, and a spreadsheet's #N/A or #NAME?, are not comments.
 _COMMENT = re.compile(r'\s*"?(#(?!\d+(?![\d.])|N/A|[A-Z/0]+[!?])|![A-Za-z]|```)')
 _SECTION = re.compile(r"\[(\w+)\]")  # of Illumina's manifests and sample sheets
+_ID_HEADING = re.compile(r"(?i)\s*(gene|probe|feature|sample)?[ _]?(id|name|symbol)?\s*")
 _GCT_VERSIONS = ("#1.2", "#1.3")
 
 Row = list[str]
@@ -28,7 +29,7 @@ class Grid:
     """A table whose cells have no meaning yet."""
 
     header: Row  # the first row, which may turn out to be data
-    columns: list[Any]  # Arrow chunked arrays of trimmed text, or of floats
+    columns: list[Any]  # Arrow chunked arrays of trimmed text, or of numbers
     notes: list[Row]  # the titles and comments around the table
     decimal: str | None  # the decimal mark, where the format settles it
 
@@ -116,7 +117,8 @@ def _find_header(path: PathLike, rows: list[Row]) -> int:
             break
     above = rows[at - 1] if at else []
     commented = _is_comment(above) and above[0].startswith("#") and _filled(above) >= max(width, 2)
-    if commented and _span(above) == max(width, _span(row)) and _has_numbers(row) and not _has_numbers(above):
+    is_data = _has_numbers(row) and not _ID_HEADING.fullmatch(row[0])
+    if commented and is_data and _span(above) == max(width, _span(row)) and not _has_numbers(above):
         rows[at - 1] = [cell.strip("#' ") for cell in above]  # as bedtools and deepTools write it
         return at - 1
     return at
@@ -185,7 +187,7 @@ def _find_separator(lines: list[str]) -> str:
     lines = [line for line in lines if line.strip() and not _COMMENT.match(line)][:40]
 
     def merit(separator: str) -> float:
-        rows = [next(_split([line[:2000]], separator), []) for line in lines]
+        rows: list[Row] = [next(_split([line[:2000]], separator), []) for line in lines]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths or 2 * widths.total() < len(rows):
             return 0
@@ -219,13 +221,11 @@ def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> 
     at = _find_header(path, rows)
     header, notes, first = rows[at], rows[:at], ends[at]
     body = list(_table_rows(rows[at + 1 :], []))
-    if 2 * sum(len(row) == len(header) + 1 and bool(row[-1].strip()) for row in body) > len(body) or (
-        2 * sum(_span(row) == _span(header) + 1 and len(row) == len(header) + 1 for row in body) > len(body)
-    ):
-        header = ["", *header]  # R's write.table gives the row names no heading
+    if 2 * sum(len(row) == len(header) + 1 and _span(row) > _span(header) for row in body) > len(body):
+        header = _name_row_names(path, header, body[0])
     width = max(_span(header), Counter(map(len, body or [header])).most_common(1)[0][0])
     header = header[:width]
-    numeric = _plain_columns(header, body, may_be_numbers) if may_be_numbers else []
+    numeric = _plain_columns(header, body, may_be_numbers) if may_be_numbers else {}
 
     padded = "  " if separator == " " else separator + ' "'
     table = None
@@ -233,7 +233,7 @@ def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> 
         table = _parse_as_is(path, first, separator, width, numeric, notes)
     if table is None:
         data = _repair(path, first, separator, width, notes, pad=may_be_numbers is None)
-        table = _parse(data, 0, separator, width, numeric) or _parse(data, 0, separator, width, [])
+        table = _parse(data, 0, separator, width, numeric) or _parse(data, 0, separator, width, {})
     if table is None or any(_holds_rows(cells, separator, width) for cells in table if is_text(cells)):
         raise ValueError(
             f"{path} has a quote that is not closed, so its rows run together. Remove that quote."
@@ -242,15 +242,25 @@ def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> 
     return Grid(header, columns, notes, None)
 
 
+def _name_row_names(path: PathLike, header: Row, row: Row) -> Row:
+    """Complete a header that is one field short: R's write.table gives the row names no heading."""
+    if _ID_HEADING.fullmatch(header[0]) and row[0] != row[1] and not is_number(row[0]):
+        warn(
+            f"The header of {path} is one field short, so, as in R, {header[0]!r} is taken to name the "
+            "second column. If it names the first, add the name that is missing."
+        )
+    return ["", *header]
+
+
 def _holds_rows(cells: Any, separator: str, width: int) -> bool:
     import pyarrow.compute as pc
 
     broken = cells.filter(pc.match_substring(cells, "\n")).to_pylist()
-    return any(cell.count(separator) >= width - 1 or cell.endswith("\n\n") for cell in broken)
+    return any(cell.count(separator) >= width - 1 for cell in broken)
 
 
-def _plain_columns(header: Row, body: list[Row], may_be_numbers: Callable[[str], bool]) -> list[int]:
-    """The columns that the parser can turn straight into floats, to judge by the first rows."""
+def _plain_columns(header: Row, body: list[Row], may_be_numbers: Callable[[str], bool]) -> dict[str, str]:
+    """The types of the columns that the parser can turn straight into numbers, to judge by the first rows."""
     import pyarrow as pa
 
     plain = re.compile("|".join([PLAIN_NUMBER, *map(re.escape, MISSING)]))
@@ -261,28 +271,28 @@ def _plain_columns(header: Row, body: list[Row], may_be_numbers: Callable[[str],
     }
     cells = pa.chunked_array([list(chain(*heads.values()))], pa.string())
     if find_decimal([cells]) != (".", None):
-        return []
-    return [at for at, head in heads.items() if all(map(plain.fullmatch, head))]
+        return {}
+    # As integers, a later 1.500 stops the parser, and gets a closer look.
+    dtype = "int64" if (matches(cells, "-?[0-9]+") | is_missing(cells)).all() else "float64"
+    return {str(at): dtype for at, head in heads.items() if all(map(plain.fullmatch, head))}
 
 
-def _parse(data: Any, skip: int, separator: str, width: int, numeric: list[int]) -> list[Any] | None:
+def _parse(data: Any, skip: int, separator: str, width: int, numeric: dict[str, str]) -> list[Any] | None:
     """The columns, or None unless every row is as wide as the rest and every number is plain."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
     names = [str(at) for at in range(width)]
-    types = dict.fromkeys(names, pa.string()) | {str(at): pa.float64() for at in numeric}
+    types = dict.fromkeys(names, pa.string()) | numeric
+    block_size = min(max(width * 2**15, 2**20), 2**27)  # a few thousand rows
     if not len(data):
         return []
     try:
         return arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)),
-            arrow_csv.ReadOptions(
-                column_names=names,
-                skip_rows=skip,
-                block_size=max(2**20, width * 2**15 if width < 2**12 else 2**27),
-            ),
-            arrow_csv.ParseOptions(delimiter=separator),
+            arrow_csv.ReadOptions(column_names=names, skip_rows=skip, block_size=block_size),
+            # Line breaks in cells slow the parser, so only a repaired table, with no header, may have them.
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=not skip),
             arrow_csv.ConvertOptions(column_types=types, null_values=MISSING),
         ).columns
     except pa.ArrowInvalid:
@@ -290,7 +300,7 @@ def _parse(data: Any, skip: int, separator: str, width: int, numeric: list[int])
 
 
 def _parse_as_is(
-    path: PathLike, skip: int, separator: str, width: int, numeric: list[int], notes: list[Row]
+    path: PathLike, skip: int, separator: str, width: int, numeric: dict[str, str], notes: list[Row]
 ) -> list[Any] | None:
     """The quick way, for a table with nothing but data from its header to a closing comment."""
     with open_bytes(path) as stream:

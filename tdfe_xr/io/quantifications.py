@@ -8,7 +8,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io import cells as text
-from tdfe_xr.io.columns import SUMMARY_ROWS
+from tdfe_xr.io.columns import SUMMARY_ROWS, is_annotation
 from tdfe_xr.io.grid import read_grid
 from tdfe_xr.io.sheets import Sheet, plain_name, read_file_sheet
 from tdfe_xr.io.tables import join_features, without_versions
@@ -98,7 +98,7 @@ def _read_file(path: Path) -> tuple[str, pd.Index, np.ndarray]:
         program = _COUNT_COLUMNS[names[numeric[0]]]
         key = next((at for at, name in enumerate(names) if name in ("name", "targetid")), 0)
     else:
-        if text.is_number(grid.header[-1]) and grid.header[0]:
+        if text.is_number(grid.header[-1]) or (names[0] and not is_annotation(grid.header[0])):
             grid.demote_header()
         is_star = len(names) == 4 and text.matches(grid.columns[0], "N_noFeature").any()
         program, numeric = ("STAR", [1, 2, 3]) if is_star else ("htseq-count", [len(names) - 1])

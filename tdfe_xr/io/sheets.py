@@ -5,10 +5,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
-from tdfe_xr.io.cells import is_number, tidy, to_annotation, to_labels
+from tdfe_xr.io.cells import ID_NAME, is_number, matches, tidy, to_annotation, to_labels
 from tdfe_xr.io.grid import Grid, is_row_numbers, read_grid
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import listing, warn
@@ -17,7 +18,7 @@ Sheet: TypeAlias = PathLike | pd.DataFrame
 
 _PATH = "path"
 _SAMPLE_NAMES = ("sample", "sampleid", "samplename", "id", "name", "run")  # best first
-_HEADINGS = (*_SAMPLE_NAMES, _PATH, "file", "group", "condition", "")
+_HEADINGS = (*_SAMPLE_NAMES, _PATH, "file", "group", "condition")
 
 
 def plain_name(name: Any) -> str:
@@ -44,20 +45,35 @@ def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
         sheet = source.rename(columns=_strip, index=None if _is_counted(source) else _strip)
         for at, (_, column) in enumerate(source.items()):
             if pd.api.types.infer_dtype(column) == "string":
-                sheet.isetitem(at, column.str.strip())
+                sheet.isetitem(at, column.str.strip().array)
         return sheet
     grid = read_grid(source)
     if _lacks_header(grid, ids):
         grid.demote_header()
         grid.header = [schema.SAMPLE, "group", *[""] * len(grid.header)][: len(grid.header)]
         warn(f"{source} has no header, so its columns are called {listing(_names(grid))}. Add a header.")
+    if ids:
+        grid.take(
+            ~matches(grid.columns[0], "(?i:totals?:?)") | np.isin(grid.columns[0].to_pylist(), list(ids))
+        )
     sheet = _to_frame(source, grid, schema.SAMPLE)
-    for name, column in sheet.iloc[:, 1:].select_dtypes(object).items():
-        levels = pd.Series(column.dropna().unique(), dtype=object)
-        folded = levels.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
-        if plain_name(name) != _PATH and len(alike := levels[folded.duplicated(keep=False)]):
-            warn(f"Column {name!r} of {source} has {listing(alike)} as separate levels. Is one mistyped?")
+    for name in sheet.columns[1:]:
+        if sheet[name].dtype == object and plain_name(name) != _PATH and not ID_NAME.search(name):
+            _check_levels(f"Column {name!r} of {source}", sheet[name].dropna())
     return sheet
+
+
+def _check_levels(where: str, labels: pd.Series) -> None:
+    """Warn of the slips that would change a design in silence."""
+    levels = pd.Series(labels.unique(), dtype=object)
+    folded = levels.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if len(alike := levels[folded.duplicated(keep=False)]):
+        warn(f"{where} has {listing(alike)} as separate levels. If they are one, spell them alike.")
+    words = [level for level in levels if not is_number(level)]
+    if 0 < 2 * len(words) < len(levels) and not any(re.match(r"0\d", level) for level in levels):
+        warn(
+            f"{where} is read as labels, because of {listing(words)}. If it is a quantity, empty such cells."
+        )
 
 
 def read_feature_table(source: Sheet) -> pd.DataFrame:
@@ -136,9 +152,10 @@ def _is_counted(sheet: pd.DataFrame) -> bool:
 
 def _lacks_header(grid: Grid, ids: Collection[str]) -> bool:
     """Whether the first row is a sample: it has a known id, or it looks like the rows below."""
-    if any(cell in ids for cell in grid.header):
+    headings = [cell for cell in grid.header if plain_name(cell) in _HEADINGS]
+    if any(cell in ids and cell not in headings for cell in grid.header):
         return True
-    if any(plain_name(cell) in _HEADINGS for cell in grid.header if cell or cell is grid.header[0]):
+    if headings or not grid.header[0]:
         return False
     columns = [cells.to_pylist() for cells in grid.columns]
     if any(cell in ids for cells in columns for cell in cells):

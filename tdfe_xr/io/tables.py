@@ -81,6 +81,8 @@ def read_table(
         matrix = split_columns(source, grid, known, declared + own, decimal)
         bed_like = isinstance(matrix.features.index, pd.RangeIndex)
         matrix.features = locate(matrix.features, one_based, source, bed_like=bed_like)
+        if bed_like and (unplaced := matrix.features[schema.CHROM].isna()).any():
+            raise ValueError(f"Row {unplaced.argmax() + 1} of {source} has no position. Mend or remove it.")
         return matrix, described
 
     grid = open_grid(path)
@@ -190,6 +192,10 @@ def _row_keys(matrix: Matrix) -> pd.Index:
     return matrix.features.index
 
 
+def _label(key: Any) -> str:
+    return "{}:{}-{}".format(*key) if isinstance(key, tuple) else repr(key)
+
+
 def _levels(matrix: Matrix, totals: Matrix, path: PathLike, depth: PathLike) -> tuple[np.ndarray, np.ndarray]:
     """Methylation levels, and the reads behind them in the same order."""
     if len(absent := matrix.samples.difference(totals.samples)) or totals.samples.has_duplicates:
@@ -200,7 +206,7 @@ def _levels(matrix: Matrix, totals: Matrix, path: PathLike, depth: PathLike) -> 
         rows = theirs.get_indexer(keys) if theirs.is_unique else np.full(len(keys), -1)
         if (rows < 0).any():
             raise ValueError(
-                f"{depth} lacks or repeats rows of {path}, such as {keys[rows.argmin()]}. "
+                f"{depth} lacks or repeats rows of {path}, such as {_label(keys[rows.argmin()])}. "
                 "Give both tables the same features."
             )
         reads = reads[rows]
@@ -213,8 +219,8 @@ def _levels(matrix: Matrix, totals: Matrix, path: PathLike, depth: PathLike) -> 
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
             f"Sample {matrix.samples[column]!r} has {values[row, column]:g} in {path} and "
-            f"{reads[row, column]:g} in {depth}, at {keys[row]}. The first must hold methylated reads, or "
-            "levels from 0 to 1, and depth= the total reads."
+            f"{reads[row, column]:g} in {depth}, at {_label(keys[row])}. The first must hold methylated "
+            "reads, or levels from 0 to 1, and depth= the total reads."
         )
     levels = np.divide(values, reads if are_reads else 1, out=np.full(values.shape, np.nan), where=reads > 0)
     return levels, reads.astype(np.int32)
