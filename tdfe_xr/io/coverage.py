@@ -1,6 +1,7 @@
 """Per-sample coverage as one matrix over genome bins or peaks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Real
 from typing import Any
 
@@ -16,7 +17,10 @@ from tdfe_xr.io.spill import workspace
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.io.tracks import Features, Text, Track, open_track
 from tdfe_xr.messages import progress, warn
+from tdfe_xr.numerics.lazy import blas_threads
 from tdfe_xr.steps.matrix import from_matrix
+
+_MOST_PROCESSES = 8  # each holds a column
 
 
 def read_coverage(
@@ -80,13 +84,29 @@ def read_coverage(
             table = _peaks(genome, peaks)
         starts, ends = genome.spans(table)
         order = np.argsort(starts, kind="stable")
-        features = Features(genome, starts[order], ends[order], int(bin_size) if peaks is None else None)
+        features = Features(genome, starts[order], ends[order], tiled=peaks is None)
         values = work.matrix(schema.DATA, (len(table), len(tracks)), np.float32)
-        column = np.empty(len(table), np.float32)
-        for sample, track in enumerate(progress(tracks, "Reading")):
-            column[order] = track.measure(features)
+
+        def fill(sample: int) -> None:
+            column = np.empty(len(table), np.float32)
+            column[order] = tracks[sample].measure(features)
             values[:, sample] = column
+
+        # Text is parsed in threads already, and may add chromosomes to the genome.
+        in_processes = any(track.in_own_process for track in tracks) and all(
+            track.lengths for track in tracks
+        )
+        _for_each_sample(fill, len(tracks), min(blas_threads(), _MOST_PROCESSES) if in_processes else 1)
         return work.deliver(from_matrix(values, samples, table))
+
+
+def _for_each_sample(function: Callable[[int], None], n_samples: int, threads: int) -> None:
+    with ThreadPoolExecutor(threads) as pool:
+        # One thread's work stays in this one, where an interrupt reaches it.
+        for _ in progress(
+            (pool.map if threads > 1 else map)(function, range(n_samples)), "Reading", n_samples
+        ):
+            pass
 
 
 def _extents(genome: Genome, tracks: list[Track], bin_size: int) -> dict[int, int]:

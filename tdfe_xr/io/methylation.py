@@ -183,14 +183,16 @@ def _pair_neighbours(loci: np.ndarray) -> np.ndarray:
 
 
 def _union(known: np.ndarray, loci: np.ndarray) -> np.ndarray:
-    # A stable sort merges two sorted runs in linear time.
-    merged = np.concatenate([known, loci])
-    merged.sort(kind="stable")
-    return merged[run_starts(merged)]
+    """Sorted, distinct loci with these sorted ones added. After a few files, hardly any is new."""
+    new = loci[~_is_among(loci, known)]
+    new = new[run_starts(new)]
+    return np.insert(known, np.searchsorted(known, new), new) if len(known) else new
 
 
 def _is_among(loci: np.ndarray, known: np.ndarray) -> np.ndarray:
-    return np.append(known, -2)[np.searchsorted(known, loci)] == loci
+    if not len(known):
+        return np.zeros(len(loci), bool)
+    return known.take(np.searchsorted(known, loci), mode="clip") == loci
 
 
 def _spread(values: np.ndarray, rows: np.ndarray, column: np.ndarray) -> np.ndarray:

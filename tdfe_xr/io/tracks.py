@@ -1,5 +1,9 @@
 """One sample's coverage over a set of features, from bigWig, bedGraph, BED or BAM."""
 
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.io import bigwig_worker
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
 from tdfe_xr.io.intervals import interval_blocks, interval_columns
 from tdfe_xr.io.records import read_head
@@ -20,13 +25,14 @@ _BIGWIG_MAGIC = (b"\x26\xfc\x8f\x88", b"\x88\x8f\xfc\x26")
 _BAM_MAGIC = b"BAM\x01"
 _SKIPPED_FLAGS = 0x4 | 0x100 | 0x200 | 0x400 | 0x800  # unmapped, secondary, failed, duplicate, supplementary
 _READS_AT_ONCE = 2**19
+_WORTH_A_PROCESS = 2**25  # bytes of bigWig that take longer to read than Python takes to start
 
 
 class Features:
-    """Bins or peaks as loci, sorted by their start. Bins of one size tile their chromosomes."""
+    """Bins or peaks as loci, sorted by their start. Bins are `tiled`: they cover their chromosomes evenly."""
 
-    def __init__(self, genome: Genome, starts: np.ndarray, ends: np.ndarray, bin_size: int | None) -> None:
-        self.genome, self.starts, self.ends, self.bin_size = genome, starts, ends, bin_size
+    def __init__(self, genome: Genome, starts: np.ndarray, ends: np.ndarray, tiled: bool) -> None:
+        self.genome, self.starts, self.ends, self.tiled = genome, starts, ends, tiled
 
     @cached_property
     def _reach(self) -> np.ndarray:
@@ -43,6 +49,13 @@ class Features:
         origin = int(self.genome.codes([chrom])[0]) << POSITION_BITS
         return self.near(origin, origin + POSITION_MASK)
 
+    def stretches(self, chrom: str) -> np.ndarray:
+        """A chromosome's features as rows of start, end and number, with all bins but the last in one."""
+        starts, ends = (loci[self.on(chrom)] & POSITION_MASK for loci in (self.starts, self.ends))
+        if self.tiled and len(starts) > 1:
+            return np.array([[0, starts[-1], len(starts) - 1], [starts[-1], ends[-1], 1]])
+        return np.column_stack([starts, ends, np.ones_like(starts)])
+
     def count(self, loci: np.ndarray, totals: np.ndarray) -> None:
         """Add to each feature's total the loci that it holds."""
         loci = np.sort(loci)
@@ -54,6 +67,7 @@ class Track:
     """A sample's file."""
 
     counts_reads = False
+    in_own_process = False
     lengths: dict[str, int]  # of the chromosomes, if the file states them
 
     def __init__(self, path: Path) -> None:
@@ -88,14 +102,19 @@ def _naming(path: Path) -> Iterator[None]:
     except (KeyboardInterrupt, SystemExit, GeneratorExit, MemoryError, ImportError):
         raise
     except BaseException as error:
-        raise ValueError(f"{path} is cut short or damaged ({error}). Download or copy it again.") from error
+        raise _damaged(path, error) from error
+
+
+def _damaged(path: Path, cause: Any) -> ValueError:
+    return ValueError(f"{path} is cut short or damaged ({cause}). Download or copy it again.")
 
 
 class BigWig(Track):
-    """Signal in a bigWig, averaged exactly: its zoom levels are only approximate."""
+    """Signal in a bigWig."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self.in_own_process = path.stat().st_size > _WORTH_A_PROCESS
         with self._open() as file:
             self.lengths = dict(file.chroms())
 
@@ -108,20 +127,26 @@ class BigWig(Track):
 
     def measure(self, features: Features) -> np.ndarray:
         self._require_shared(features, self.lengths)
+        stretches = {chrom: rows for chrom in self.lengths if len(rows := features.stretches(chrom))}
         means = np.zeros(len(features.starts))
-        options = {"exact": True, "uncovered": 0, "oob": 0, "fillna": 0}
-        with self._open() as file:
-            for chrom, length in self.lengths.items():
-                rows = features.on(chrom)
-                first = rows.start
-                if features.bin_size and rows.stop > first and (whole := length // features.bin_size):
-                    end = whole * features.bin_size
-                    means[first : first + whole] = file.values(chrom, 0, end, bins=whole, **options)
-                    first += whole
-                for row in range(first, rows.stop):
-                    start, end = (int(loci[row]) & POSITION_MASK for loci in (features.starts, features.ends))
-                    means[row] = file.values(chrom, start, end, bins=1, **options)[0]
+        for chrom, values in self._means(stretches).items():
+            means[features.on(chrom)] = values
         return means
+
+    def _means(self, stretches: bigwig_worker.Stretches) -> dict[str, np.ndarray]:
+        if not self.in_own_process:
+            with self._open() as file:
+                return bigwig_worker.means(file, stretches)
+        worker = subprocess.run(
+            [sys.executable, "-P", bigwig_worker.__file__, self.path],
+            input=pickle.dumps(stretches),
+            capture_output=True,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+        )
+        if worker.returncode:
+            cause = worker.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise _damaged(self.path, cause or f"its reader ended with status {worker.returncode}")
+        return pickle.loads(worker.stdout)
 
 
 class Bam(Track):

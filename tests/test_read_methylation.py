@@ -1,0 +1,250 @@
+import gzip
+import tracemalloc
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tdfe_xr as tx
+from tdfe_xr.io import records
+from tdfe_xr.numerics import lazy
+
+
+def write(folder, *texts):
+    """A sample sheet for files with these contents, in which a space stands for a tab and ~ for a space."""
+    paths = [folder / f"s{n}.txt" for n in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_bytes(
+            text if isinstance(text, bytes) else text.replace(" ", "\t").replace("~", " ").encode()
+        )
+    return pd.DataFrame({"sample": [path.stem for path in paths], "path": paths})
+
+
+def sites(x):
+    return list(zip(x["chrom"].values, x["start"].values.tolist(), strict=True))
+
+
+def bed9(start, name, strand="+"):
+    return f"chr1 {start} {start + 1} {name} 0 {strand} {start} {start + 1} 255,0,0"
+
+
+# In each, 3 of 4 reads are methylated at the 101st base of chr1, and 0 of 10 at the 201st.
+FORMATS = {
+    "bismark": "chr1 101 101 75 3 1\nchr1 201 201 0 0 10\n",
+    "bismark zero-based": "chr1 100 101 75 3 1\nchr1 200 201 0 0 10\n",
+    "bismark merged": "chr1 101 102 75.000000 3 1\nchr1 201 202 0.000000 0 10\n",
+    "methyldackel": 'track~type="bedGraph"\nchr1 100 101 75 3 1\nchr1 200 201 0 0 10\n',
+    "report": "chr1 101 + 3 1 CG CGA\nchr1 102 - 0 0 CG CGT\nchr1 150 + 1 9 CHH CAA\nchr1 201 + 0 10 CG CGA\n",
+    "methylkit": "chrBase chr base strand coverage freqC freqT\n"
+    "chr1.101 chr1 101 F 4 75.00 25.00\nchr1.201 chr1 201 R 10 0.00 100.00\n",
+    "methylkit bare": "chr1.101 chr1 101 F 4 75.00 25.00\nchr1.201 chr1 201 R 10 0.00 100.00\n",
+    "dss": "chr pos N X\nchr1 101 4 3\nchr1 201 10 0\n",
+    "dss bare": "chr1 101 4 3\nchr1 201 10 0\n",
+    "dss from R": '"chr"~"pos"~"N"~"X"\n"1"~"chr1"~101~4~3\n"2"~"chr1"~201~1e+01~0\n',
+    "encode": f"{bed9(100, '.')} 4 75\n{bed9(200, '.')} 10 0\n",
+    "encode gemBS": f"{bed9(100, 'x')} 4 75 CG CG 30\n{bed9(200, 'x')} 10 0 CG CG 30\n",
+    "modbam2bed": f"{bed9(100, '5mC')} 7 75.00 1 3 2\n{bed9(200, '5mC')} 10 0.00 10 0 0\n"
+    f"{bed9(300, '5mC')} 2 nan 0 0 2\n",
+    "modkit": f"{bed9(100, 'h')} 4 25.00 1 0 3 0 0 0 0\n{bed9(100, 'm')} 4 75.00 3 0 1 0 0 0 0\n"
+    f"{bed9(100, 'm', '-')} 1 0.00 0 1 0 0 0 0 0\n{bed9(200, 'm,CG,0')} 10 0.00 0 10 0 0 0 0 0\n",
+    "old modkit": f"{bed9(100, 'm')} 4~75.00~3~1~0~0~0~0~0\n{bed9(200, 'm')} 10~0.00~0~10~0~0~0~0~0\n",
+    "windows": "\ufeffchr1 101 101 75 3 1\r\n\r\nchr1 201 201 0 0 10\r\n",
+    "spreadsheet": "Run~7;;;;;\nChr;Start;End;%;M;U\nchr1;101;101;75,0;3;1;\n;;;;;\nchr1;201;201;0,0;0;10;",
+    "gzip": gzip.compress(b"chr1\t101\t101\t75\t3\t1\nchr1\t201\t201\t0\t0\t10\n"),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_calls(tmp_path, name):
+    x = tx.read_methylation(write(tmp_path, FORMATS[name]))
+    assert sites(x) == [("chr1", 100), ("chr1", 200)]
+    assert x.values.ravel().tolist() == [0.75, 0]
+    assert x["depth"].values.ravel().tolist() == [4, 10]
+    assert x.dtype == np.float32 and "feature" not in x.coords
+
+
+def test_a_site_without_reads_is_missing_not_zero(tmp_path):
+    x = tx.read_methylation(
+        write(tmp_path, FORMATS["bismark"], "chr1 101 + 0 0 CG CGA\nchr1 201 + 0 5 CG CGA\n")
+    )
+    np.testing.assert_array_equal(x, [[0.75, np.nan], [0, 0]])
+    np.testing.assert_array_equal(x["depth"], [[4, 0], [10, 5]])
+
+
+def test_files_in_any_order_and_spelling_keep_every_site(tmp_path):
+    first = "chrX 5 5 100 1 0\nchr10 9 9 0 0 1\nchr10 3 3 50 1 1\nchrM 7 7 0 0 2\n"
+    x = tx.read_methylation(write(tmp_path, first, "MT 7 7 100 2 0\n2 4 4 25 1 3\n10 9 9 100 1 0\n"))
+    assert sites(x) == [("chr2", 3), ("chr10", 2), ("chr10", 8), ("chrX", 4), ("chrM", 6)]
+    np.testing.assert_array_equal(x, [[np.nan, 0.25], [0.5, np.nan], [0, 1], [1, np.nan], [0, 1]])
+
+
+def test_one_based_and_zero_based_files_share_a_feature(tmp_path):
+    with pytest.warns(tx.TdfeWarning, match="no read counts in .*s1.txt"):
+        x = tx.read_methylation(write(tmp_path, "chr1 101 101 75 3 1\n", "chr1 100 101 50\n"))
+    assert x.values.tolist() == [[0.75, 0.5]] and x["end"].item() == 101 and "depth" not in x.coords
+
+
+def test_bedgraph_percentages_and_fractions(tmp_path):
+    high, low = "chr1 1 2 80\nchr1 5 6 0.5\nchr1 7 8 NA\n", "chr1 1 2 0.8\nchr1 5 6 0.5\n"
+    np.testing.assert_allclose(tx.read_methylation(write(tmp_path, high)), [[0.8], [0.005]])
+    np.testing.assert_allclose(tx.read_methylation(write(tmp_path, low)), [[0.8], [0.5]])
+    with pytest.warns(tx.TdfeWarning, match="percent=True"):
+        tx.read_methylation(write(tmp_path, high, low))
+    np.testing.assert_allclose(tx.read_methylation(write(tmp_path, high, low), percent=True)[0], [0.8, 0.008])
+
+
+def test_contexts_and_modifications_are_chosen(tmp_path):
+    report = write(tmp_path, FORMATS["report"])
+    assert sites(tx.read_methylation(report, context="CHH")) == [("chr1", 149)]
+    assert len(tx.read_methylation(report, context="all")) == 3
+    assert tx.read_methylation(write(tmp_path, FORMATS["modkit"]), modification="5hmC").item() == 0.25
+
+
+def test_strands_are_pooled_before_the_minimum_depth(tmp_path):
+    sheet = write(
+        tmp_path, "chr1 11 + 3 1 CG CGA\nchr1 12 - 0 6 CG CGT\nchr1 22 - 1 1 CG CGT\n", "1 12 - 5 0 CG CGT\n"
+    )
+    x = tx.read_methylation(sheet, pool_strands=True, min_depth=5)
+    assert sites(x) == [("chr1", 10)] and x["end"].item() == 12
+    np.testing.assert_allclose(x, [[0.3, 1]])
+    assert x["depth"].values.tolist() == [[10, 5]]
+
+
+def test_strands_are_inferred_from_all_samples_together(tmp_path):
+    def cov(*positions):
+        return "".join(f"chr1 {position} {position} 50 1 1\n" for position in positions)
+
+    # CGCG at 11 to 14: the first sample alone would suggest that 12 and 13 are one CpG.
+    x = tx.read_methylation(write(tmp_path, cov(12, 13, 30), cov(11, 14, 21, 22)), pool_strands=True)
+    assert x["start"].values.tolist() == [10, 12, 20, 29] and x["end"].values.tolist() == [12, 14, 22, 30]
+    assert x["depth"].values.tolist() == [[2, 2], [2, 2], [0, 4], [2, 0]]
+    with pytest.warns(tx.TdfeWarning, match="3 of 3 sites were not pooled"):
+        assert len(tx.read_methylation(write(tmp_path, cov(11, 12, 13)), pool_strands=True)) == 3
+    mixed = write(tmp_path, cov(102), FORMATS["bismark merged"])
+    assert tx.read_methylation(mixed, pool_strands=True)["depth"].values.tolist() == [[2, 4], [0, 10]]
+    with pytest.warns(tx.TdfeWarning, match="pool_strands=True"):
+        tx.read_methylation(mixed)
+
+
+def test_depth_does_not_overflow(tmp_path):
+    sheet = write(tmp_path, "chr1 11 + 40000 0 CG CGA\nchr1 12 - 0 40000 CG CGT\n")
+    assert tx.read_methylation(sheet)["depth"].dtype == np.uint16
+    assert tx.read_methylation(sheet, pool_strands=True)["depth"].item() == 80_000
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", {}, "no rows"),
+        ("chr1 100 200 peak 0 +\n", {}, "is not a Bismark"),
+        ("chr1 101 101 75 3 4\n", {}, "is not a Bismark"),
+        ("chr1 100 1100 0.5\n", {}, "not a single site"),
+        ("chr1 100 101 -2.5\n", {}, "neither a fraction nor a percentage"),
+        ("chr1 100 101 50\n", {"min_depth": 5}, "no read counts"),
+        ("chr1 100 101 50\n", {"percent": False}, "not fractions"),
+        ("chr pos N X\nchr1 101 3 4\n", {}, "chr1:101: the methylated reads"),
+        ("chr pos N X\nchr1 0 4 3\n", {}, "counts positions from 1"),
+        ("chr pos N X\nchr1 7 0 0\n", {}, "no covered site"),
+        (FORMATS["dss"] + "chr1 101 5 5\n", {}, "chr1:101 twice"),
+        (FORMATS["dss"] + "chr1 301 1,005 5\n", {}, "line 4: the depth '1,005'"),
+        (FORMATS["bismark"] + "chr1 301 30", {}, "line 3: the methylated is missing"),
+        (FORMATS["bismark"], {"context": "CHH"}, "does not state each site's context"),
+        (FORMATS["modkit"], {"modification": "a"}, "one of 'h', 'm'"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, text, options, message):
+    with pytest.raises(ValueError, match=rf"s0\.txt.*{message}"):
+        tx.read_methylation(write(tmp_path, text), **options)
+
+
+def many_sites(n, seed=0):
+    rng = np.random.default_rng(seed)
+    return "".join(f"chr1 {p} {p} 50 {d} {d}\n" for p, d in enumerate(rng.integers(1, 30, n), 1) if d > 2)
+
+
+def test_a_truncated_gzip_leaves_no_store(tmp_path):
+    whole = gzip.compress(many_sites(20_000).replace(" ", "\t").encode())
+    sheet = write(tmp_path, FORMATS["bismark"], whole[:-200])
+    with pytest.raises(ValueError, match=r"s1\.txt is cut short"):
+        tx.read_methylation(sheet, store=tmp_path / "x.zarr")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["s0.txt", "s1.txt"]
+
+
+def test_a_store_holds_the_same_data_and_is_not_replaced_unasked(tmp_path, monkeypatch):
+    sheet = write(tmp_path, many_sites(500), many_sites(700, 1), FORMATS["report"])
+    expected = tx.read_methylation(sheet)
+    monkeypatch.setattr(records, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(lazy, "BAND_VALUES", 600)
+    stored = tx.read_methylation(sheet, store=tmp_path / "out" / "x.zarr")
+    assert len(stored.chunks[0]) > 1
+    xr.testing.assert_identical(stored.compute(), expected)
+    with pytest.raises(FileExistsError):
+        tx.read_methylation(sheet, store=tmp_path / "out" / "x.zarr")
+    assert tx.read_methylation(sheet[:1], store=tmp_path / "out" / "x.zarr", overwrite=True).shape[1] == 1
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["x.zarr"]
+
+
+def test_streaming_memory_does_not_grow_with_the_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(lazy, "BAND_VALUES", 2**17)
+    sheet, peaks = write(tmp_path, *[many_sites(50_000)] * 20), []
+    for n in (1, 4, 20):  # the first run pays for imports
+        tracemalloc.start()
+        with dask.config.set(scheduler="synchronous"):
+            tx.read_methylation(sheet[:n], store=tmp_path / f"{n}.zarr")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.3 * peaks[1]
+
+
+SITE = st.tuples(st.sampled_from(["1", "2", "10", "X"]), st.integers(1, 12))
+COUNTS = st.tuples(st.integers(0, 5), st.integers(1, 5))
+
+
+@given(st.lists(st.dictionaries(SITE, COUNTS, min_size=1), min_size=1, max_size=3), st.booleans())
+def test_any_cohort_is_an_outer_join(tmp_path_factory, samples, pool):
+    texts, expected = [], {}
+    for n, calls in enumerate(samples):
+        texts.append("".join(f"{c} {p} {'-+'[p % 2]} {m} {u} CG CGA\n" for (c, p), (m, u) in calls.items()))
+        for (chrom, position), (m, u) in calls.items():
+            start = position - 1 - (pool and position % 2 == 0)
+            expected.setdefault((chrom, start), np.zeros((2, len(samples))))[:, n] += m, m + u
+    x = tx.read_methylation(write(tmp_path_factory.mktemp("cohort"), *texts), pool_strands=pool)
+    assert sorted(sites(x)) == sorted(expected)
+    methylated, depth = np.stack([expected[site] for site in sites(x)], axis=1)
+    np.testing.assert_array_equal(x["depth"], depth)
+    np.testing.assert_allclose(x, methylated / np.where(depth, depth, np.nan), rtol=1e-6)
+
+
+def expected_calls(path):
+    """Start, level and depth by each file's own columns, through pandas."""
+    name = path.name
+    rows = pd.read_csv(path, sep="\t", header=0 if name.endswith(("CpG.txt", "_1.txt", "_2.txt")) else None)
+    if "freqC" in rows:
+        columns = rows["chr"], rows["base"] - 1, rows["freqC"] / 100, rows["coverage"]
+    elif "N" in rows:
+        columns = rows["chr"], rows["pos"] - 1, rows["X"] / rows["N"], rows["N"]
+    elif "Report" in name:
+        columns = rows[0], rows[1] - 1, rows[3] / (rows[3] + rows[4]), rows[3] + rows[4]
+    elif ".cov" in name:
+        columns = rows[0], rows[1] - 1, rows[3] / 100, rows[4] + rows[5]
+    else:
+        columns = rows[0], rows[1], rows[10] / 100, rows[9] if "HG002" in name else rows[11] + rows[12]
+    table = pd.concat(columns, axis=1, keys=["chrom", "start", "level", "depth"])
+    return table[table["depth"] > 0].set_index(["chrom", "start"])
+
+
+@pytest.mark.parametrize("folder", ["dss", "methylkit", "bedmethyl", "formats/methylation"])
+def test_real_files_match_pandas(shared, folder):
+    folder = shared / "data" / folder
+    paths = sorted(path for path in folder.iterdir() if path.name != "samples.tsv")
+    x = tx.read_methylation(pd.DataFrame({"sample": [p.name for p in paths], "path": paths}), context="all")
+    expected = pd.concat(map(expected_calls, paths), axis=1)
+    assert len(x) == len(expected)
+    expected = expected.loc[sites(x)]
+    np.testing.assert_allclose(x, expected["level"], atol=1e-4)
+    np.testing.assert_array_equal(x["depth"], expected["depth"].fillna(0))
