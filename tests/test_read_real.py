@@ -7,6 +7,9 @@ import pytest
 
 import tdfe_xr as tx
 
+# pandas 2 parses exactly only when asked.
+pytestmark = pytest.mark.filterwarnings("ignore:The .float_precision. argument")
+
 MATRICES = [
     *(f"{name}/counts.tsv.gz" for name in ("seqc", "gse147507", "yeast48", "pickrell", "fission")),
     *(f"dlpfc_450k/{name}.tsv.gz" for name in ("beta", "meth", "unmeth")),
@@ -53,7 +56,9 @@ def test_matrices(data, name):
 
 
 def test_taqman(data):
-    expected = read(data / "seqc/taqman.tsv.gz", converters={0: str}).set_index("EntrezID")
+    expected = read(
+        data / "seqc/taqman.tsv.gz", dtype={"EntrezID": str}, na_values=[""], keep_default_na=False
+    ).set_index("EntrezID")
     expected = expected.filter(like="_value")
     assert_same(tx.read_table(data / "seqc/taqman.tsv.gz"), expected)
 

@@ -78,6 +78,11 @@ def test_slips_are_reported(tmp_path, cells, message):
         read_sheet(save(tmp_path, "s.csv", "\n".join(["sample,x", *rows])))
 
 
+def test_a_second_header_row_is_reported(tmp_path):
+    with pytest.warns(tx.TdfeWarning, match="columns with no name"):
+        read_sheet(save(tmp_path, "s.csv", "Who,,What\nsample,group,site\na,x,y\n"))
+
+
 def test_paths_are_relative_to_the_sheet(tmp_path):
     files = [save(tmp_path, "in/a.txt", ""), save(tmp_path, "b.txt", "")]
     sheet = save(tmp_path, "s.csv", f"group,Path,Sample\nx,in\\a.txt,01\nx,{files[1]},02\n")

@@ -167,6 +167,7 @@ def test_a_fraction_far_down_is_kept(write):
         (gzip.compress(LONG.encode())[:-20], "cut short"),
         (b"PK\x03\x04broken", "not a readable workbook"),
         ("chrom,start,end,a\n1,0,10,1\n,10,20,1\n", "Row 2 .* no position"),
+        ("chrom,start,end,a\n1,5;7,10,1\n", "'5;7', which is not a position"),
         ("chrom,start,end,a\n1,50,10,1\n", "position 1 50 10"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -228,6 +229,9 @@ def test_workbook(tmp_path):
     x = tx.read_table(path)
     np.testing.assert_array_equal(x, [[1.125, 2], [np.nan, 4]])
     assert x["feature"].values.tolist() == ["NA", "7157"] and x["sample"].values.tolist() == ["001", "2"]
+    book.create_sheet("about", 0).append(["Exported today"])
+    book.save(path)
+    assert tx.read_table(path).identical(x)
     second = book.create_sheet("raw")
     for row in (["gene", "a", "b"], ["G", 1, 2]):
         second.append(row)
@@ -235,6 +239,10 @@ def test_workbook(tmp_path):
     assert tx.read_table(path, worksheet="raw").values.tolist() == [[1, 2]]
     with pytest.warns(tx.TdfeWarning, match="not 'raw'"):
         tx.read_table(path)
+    second.append(["H", "1.500", 3])
+    book.save(path)
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        tx.read_table(path, worksheet="raw")
 
 
 def test_feature_counts(write):

@@ -124,7 +124,7 @@ def to_labels(cells: Any, missing: np.ndarray | None = None) -> pd.Series:
     return pd.Series(labels, dtype=object)
 
 
-def to_annotation(name: str, cells: Any, *, genes: bool = False) -> pd.Series:
+def to_annotation(name: str, cells: Any, *, genes: bool = False, decimal: str | None = None) -> pd.Series:
     """A text column as numbers, flags or labels. Ids and numbers with leading zeros stay text.
 
     With ``genes``, an NA that stands alone among names is a name.
@@ -138,7 +138,7 @@ def to_annotation(name: str, cells: Any, *, genes: bool = False) -> pd.Series:
         return flags.astype("boolean").mask(missing) if missing.any() else flags
     numeric = matches(present[:100], NUMBER_LIKE).all()
     if numeric and not ID_NAME.search(name) and not matches(present, "0[0-9].*|[0-9]{16,}").any():
-        decimal, doubt = find_decimal([cells])
+        decimal, doubt = (decimal, None) if decimal else find_decimal([cells])
         numbers, bad = to_numbers(cells, decimal)
         if not bad.any():
             if doubt is None or decimal == ".":

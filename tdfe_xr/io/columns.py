@@ -86,7 +86,10 @@ def split_columns(
         if grid.header.count(name) > 1:  # such as a Detection Pval after each sample
             name = f"{grid.header[at - 1]} {name}"
         cells = grid.columns[at]
-        notes[name] = text.to_annotation(name, cells, genes=True) if is_text(cells) else _numbers(cells)
+        if is_text(cells):
+            notes[name] = text.to_annotation(name, cells, genes=True, decimal=decimal)
+        else:
+            notes[name] = pd.Series(text.to_matrix([cells])[:, 0])
     features = pd.DataFrame(notes, index=pd.RangeIndex(len(values)), copy=False)
     if key is not None:
         ids = grid.columns[key]
@@ -97,10 +100,6 @@ def split_columns(
             )
         features.index = pd.Index(text.to_labels(ids), dtype=object)
     return Matrix(values, pd.Index([grid.header[at] for at in samples], dtype=object), features)
-
-
-def _numbers(cells: Any) -> pd.Series:
-    return pd.Series(text.to_matrix([cells])[:, 0])
 
 
 def _holds_numbers(cells: Any) -> bool:

@@ -18,7 +18,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how xlsx and xls files begi
 # A sample called #1, and a spreadsheet's #N/A or #NAME?, are not comments.
 _COMMENT = re.compile(r'\s*"?(#(?!\d+(?![\d.])|N/A|[A-Z/0]+[!?])|![A-Za-z]|```)')
 _SECTION = re.compile(r"\[(\w+)\]")  # of Illumina's manifests and sample sheets
-_ID_HEADING = re.compile(r"(?i)\s*(gene|probe|feature|sample)?[ _]?(id|name|symbol)?\s*")
+_ID_HEADING = re.compile(r"(?i)\s*(gene|probe|feature|sample)?[ _]?(id)?\s*")
 _GCT_VERSIONS = ("#1.2", "#1.3")
 
 Row = list[str]
@@ -153,27 +153,30 @@ def _read_workbook(path: PathLike, worksheet: str | None) -> Grid:
     try:
         with open_bytes(path) as stream:
             book = pd.read_excel(
-                io.BytesIO(stream.read()), None, engine="calamine", header=None, dtype=str, na_filter=False
+                io.BytesIO(stream.read()), None, engine="calamine", header=None, dtype=object, na_filter=False
             )
     except calamine.CalamineError as error:
         raise ValueError(
             f"{path} is not a readable workbook ({error}). Unzip it, or save it again."
         ) from error
     if worksheet is None:
-        worksheet, *others = [name for name, cells in book.items() if cells.size] or list(book)[:1]
+        worksheet, *others = [name for name, cells in book.items() if min(cells.shape) > 1] or list(book)[:1]
         if others:
             warn(
                 f"Read worksheet {worksheet!r} of {path}, not {listing(others)}. Choose with worksheet=, "
                 "or pass a sheet of annotations as a DataFrame."
             )
     check_choice("worksheet", worksheet, book)
-    rows = book[worksheet].fillna("").to_numpy(object).tolist()
+    stored = book[worksheet].to_numpy(object)
+    # A number that is stored as a number has no decimal mark to mistake; one stored as text has.
+    typed_out = any(isinstance(cell, str) and not cell.isdigit() and is_number(cell) for cell in stored.flat)
+    rows = [list(map(str, row)) for row in stored.tolist()]
     head = rows[: 2 * _HEAD_ROWS]
     at = _find_header(path, head)
     notes = head[:at]
     body = list(_table_rows(rows[at + 1 :], notes))
     columns = [pa.chunked_array([[row[at] for row in body]], pa.string()) for at in range(len(rows[0]))]
-    return Grid(head[at], columns, notes, ".")
+    return Grid(head[at], columns, notes, None if typed_out else ".")
 
 
 def _split(lines: Iterable[str], separator: str) -> Any:

@@ -39,7 +39,7 @@ def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like:
     chrom, start, end = table[names[0]], table[names[1]], table[names[-1]]
     if pd.api.types.is_numeric_dtype(chrom):
         chrom = chrom.astype("Int64").astype("string").astype(object)
-    if not pd.api.types.is_numeric_dtype(start) and start.str.contains(";", na=False).any():
+    if _lists_exons(chrom, start, end):
         chrom, start, end = _span_exons(chrom, start, end)
     starts, ends = _to_positions(start, where), _to_positions(end, where)
     # Illumina puts a probe that it could not map on chromosome 0.
@@ -77,6 +77,13 @@ def _to_positions(column: pd.Series, where: Any) -> np.ndarray:
             "Write whole numbers, with no separators."
         )
     return numbers
+
+
+def _lists_exons(chrom: pd.Series, start: pd.Series, end: pd.Series) -> bool:
+    if pd.api.types.is_numeric_dtype(start):
+        return False
+    sizes = np.array([column.map(str).str.count(";") for column in (chrom, start, end)])
+    return bool(sizes.any() and (sizes == sizes[0]).all())
 
 
 def _span_exons(chrom: pd.Series, start: pd.Series, end: pd.Series) -> tuple[pd.Series, ...]:

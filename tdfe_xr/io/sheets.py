@@ -51,7 +51,8 @@ def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
     if _lacks_header(grid, ids):
         grid.demote_header()
         grid.header = [schema.SAMPLE, "group", *[""] * len(grid.header)][: len(grid.header)]
-        warn(f"{source} has no header, so its columns are called {listing(_names(grid))}. Add a header.")
+        grid.header = _names(grid)
+        warn(f"{source} has no header, so its columns are called {listing(grid.header)}. Add a header.")
     if ids:
         grid.take(
             ~matches(grid.columns[0], "(?i:totals?:?)") | np.isin(grid.columns[0].to_pylist(), list(ids))
@@ -183,6 +184,8 @@ def _to_frame(path: PathLike, grid: Grid, dim: str) -> pd.DataFrame:
         )
     if not len(grid.columns[0]):
         raise ValueError(f"{path} has a header but no rows. Export it again.")
+    if unnamed := [name for name, given in zip(names[1:], grid.header[1:], strict=True) if not given]:
+        warn(f"{path} has columns with no name, now {listing(unnamed)}. Give it one full header row.")
     columns = {}
     first_holds_ids = dim not in map(plain_name, names) and len(grid.columns[0].unique()) == len(
         grid.columns[0]

@@ -56,7 +56,7 @@ def read_table(
     decimal
         The decimal mark, ``"."`` or ``","``. Needed only where every number is like ``1,234``.
     worksheet
-        The worksheet of a workbook; by default the first.
+        The worksheet of a workbook; by default the first that holds a table.
 
     Returns
     -------
