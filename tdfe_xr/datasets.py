@@ -17,7 +17,9 @@ _GENE_SPACING = 50_000
 _CHROMOSOMES = ["chr1", "chr2", "chr3"]
 
 
-def counts(n_features: int = 10_000, n_donors: int = 6, *, share: float = 0.05, seed: int = 0) -> xr.DataArray:
+def counts(
+    n_features: int = 10_000, n_donors: int = 6, *, share: float = 0.05, seed: int = 0
+) -> xr.DataArray:
     """RNA-seq counts of donors who each gave a case and a control sample.
 
     Parameters
@@ -66,10 +68,14 @@ def methylation(
         Sites x samples, NaN where uncovered, with ``depth``, ``chrom``, ``start`` and ``end``.
     """
     rng = np.random.default_rng(seed)
-    return _sites(rng, _effects(rng, n_features, share, 10), _sheet(n_donors), depth, _positions(n_features, 100, 1))
+    return _sites(
+        rng, _effects(rng, n_features, share, 10), _sheet(n_donors), depth, _positions(n_features, 100, 1)
+    )
 
 
-def histones(n_features: int = 20_000, n_donors: int = 4, *, share: float = 0.03, seed: int = 0) -> xr.DataArray:
+def histones(
+    n_features: int = 20_000, n_donors: int = 4, *, share: float = 0.03, seed: int = 0
+) -> xr.DataArray:
     """ChIP-seq reads in bins of 1 kb: a low background, and peaks of 5 bins.
 
     Parameters
@@ -87,10 +93,14 @@ def histones(n_features: int = 20_000, n_donors: int = 4, *, share: float = 0.03
         Bins x samples, with ``chrom``, ``start``, ``end``, and ``peak`` for the enriched bins.
     """
     rng = np.random.default_rng(seed)
-    return _bins(rng, _effects(rng, n_features, share, 5), _sheet(n_donors), _positions(n_features, 1000, 1000))
+    return _bins(
+        rng, _effects(rng, n_features, share, 5), _sheet(n_donors), _positions(n_features, 1000, 1000)
+    )
 
 
-def layers(n_genes: int = 2000, n_donors: int = 6, *, share: float = 0.05, seed: int = 0) -> dict[str, xr.DataArray]:
+def layers(
+    n_genes: int = 2000, n_donors: int = 6, *, share: float = 0.05, seed: int = 0
+) -> dict[str, xr.DataArray]:
     """Expression, methylation and a histone mark of the same samples, for `tdfe_xr.combine`.
 
     Each gene has 5 CpG sites and 3 bins, which carry its id as ``gene``. A gene that goes up loses
@@ -172,7 +182,9 @@ def _sites(
     return from_matrix(levels, sheet, where.join(_truth(shifts)), depth=reads)
 
 
-def _bins(rng: np.random.Generator, effects: np.ndarray, sheet: pd.DataFrame, where: pd.DataFrame) -> xr.DataArray:
+def _bins(
+    rng: np.random.Generator, effects: np.ndarray, sheet: pd.DataFrame, where: pd.DataFrame
+) -> xr.DataArray:
     peak = (effects != 0) | (_effects(rng, len(effects), 0.07, 5) != 0)
     levels = np.where(peak, rng.normal(6.5, 0.6, len(peak)), rng.normal(3, 0.3, len(peak)))
     features = where.join(_truth(effects)).assign(peak=peak)

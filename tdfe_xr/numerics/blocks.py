@@ -29,7 +29,9 @@ class Tile(NamedTuple):
     start: int = 0
 
     def rows(self, index: Any, offset: int = 0) -> "Tile":
-        return Tile(self.values[index], None if self.depth is None else self.depth[index], self.start + offset)
+        return Tile(
+            self.values[index], None if self.depth is None else self.depth[index], self.start + offset
+        )
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,9 @@ def _tile_rows(width: int) -> int:
 
 def _flat_tile(values: np.ndarray, depth: np.ndarray | None, index: Any, start: int = 0) -> Tile:
     width = int(np.prod(values.shape[1:]))
-    return Tile(values[index].reshape(-1, width), None if depth is None else depth[index].reshape(-1, width), start)
+    return Tile(
+        values[index].reshape(-1, width), None if depth is None else depth[index].reshape(-1, width), start
+    )
 
 
 def _visit_band(rows: Rows, visit: Visitor, out: Columns, offset: int, span: range) -> Any:
@@ -168,7 +172,9 @@ def _scan_band(
     return Scan(total, out, _flat_tile(values, depth, pick))
 
 
-def _scan_lazy(rows: Rows, visit: Visitor | None, specs: dict[str, Any], pick: np.ndarray, label: str) -> Scan:
+def _scan_lazy(
+    rows: Rows, visit: Visitor | None, specs: dict[str, Any], pick: np.ndarray, label: str
+) -> Scan:
     import dask
     import dask.array as da
 
@@ -188,7 +194,9 @@ def _scan_lazy(rows: Rows, visit: Visitor | None, specs: dict[str, Any], pick: n
     totals = [part[0] for part in parts]
     while len(totals) > 1:
         totals = [dask.delayed(_add)(*totals[at : at + _FAN_IN]) for at in range(0, len(totals), _FAN_IN)]
-    total, pieces, picked = compute((totals[0], [part[1] for part in parts], [part[2] for part in parts]), label)
+    total, pieces, picked = compute(
+        (totals[0], [part[1] for part in parts], [part[2] for part in parts]), label
+    )
     columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in specs}
     depth = None if rows.depth is None else np.concatenate([tile.depth for tile in picked])
     return Scan(total, columns, Tile(np.concatenate([tile.values for tile in picked]), depth))

@@ -44,7 +44,11 @@ class Preparation:
             return values, nonzero_rows(values if gaps is None else np.where(gaps, 0.0, values)), gaps
         if self.transform.is_abundance and np.fmin.reduce(values, axis=None) < 0:
             row, column = np.argwhere(values < 0)[0]
-            raise BadValue("negative, which an abundance cannot be (if it is a log, pass kind='logged')", tile.start + row, column)
+            raise BadValue(
+                "negative, which an abundance cannot be (if it is a log, pass kind='logged')",
+                tile.start + row,
+                column,
+            )
         has_signal = self.transform.has_signal(values, gaps is None)
         values = self.transform.apply(values)
         if gaps is not None or self.centre_features:
@@ -133,7 +137,9 @@ def factorize(
     if features < samples:
         return _factorize_wide(rows, preparation, standardise, pick)
     visit = partial(_accumulate, preparation)
-    total, columns, picked = scan(Rows(rows.values), visit, {schema.HAS_SIGNAL: bool}, pick=pick, label="Decomposing")
+    total, columns, picked = scan(
+        Rows(rows.values), visit, {schema.HAS_SIGNAL: bool}, pick=pick, label="Decomposing"
+    )
     centred = total.moments.about(total.moments.mean)
     spread = np.diagonal(centred.gram) / np.maximum(centred.observed - 1, 1)
     if standardise:
@@ -141,7 +147,9 @@ def factorize(
         gram = centred.gram / np.outer(preparation.scale, preparation.scale)
     else:
         gram = total.moments.about(np.zeros(samples)).gram
-    return Factorization(gram_root(gram), preparation, columns[schema.HAS_SIGNAL], total.missing, spread, picked)
+    return Factorization(
+        gram_root(gram), preparation, columns[schema.HAS_SIGNAL], total.missing, spread, picked
+    )
 
 
 def _accumulate(preparation: Preparation, tile: Tile, out: Columns) -> _Total:
@@ -172,4 +180,6 @@ def _factorize_wide(
     if standardise:
         preparation = _standardising(preparation, mean, spread)
     loadings = thin_root(centred / preparation.scale[:, None] if standardise else np.nan_to_num(values))
-    return Factorization(loadings, preparation, has_signal, missing, spread, tile.rows(slice(0) if pick is None else pick))
+    return Factorization(
+        loadings, preparation, has_signal, missing, spread, tile.rows(slice(0) if pick is None else pick)
+    )

@@ -7,6 +7,7 @@ import numpy as np
 
 _NEGLIGIBLE = 1e-7
 _SWEEP_VALUES = 2**18
+_TRIES = 10  # draws for each shuffle asked, before a small design is taken to have no more
 
 
 def basis(columns: np.ndarray) -> np.ndarray:
@@ -26,12 +27,13 @@ def residual(columns: np.ndarray, orthonormal: np.ndarray) -> np.ndarray:
 class Model:
     """Which samples take part, what is accounted for (orthonormal), and what is tested.
 
-    ``pool`` (samples x observations), if any, marks samples that are averaged into one observation.
+    Labels could be swapped between observations of the same ``blocks``. ``pool`` (samples x observations), if any, marks samples that are averaged into one observation.
     """
 
     samples: np.ndarray
     nuisance: np.ndarray
     tested: np.ndarray
+    blocks: np.ndarray
     pool: np.ndarray | None = None
 
     @property
@@ -48,6 +50,28 @@ class Model:
         """The unit directions in sample space that are tested; a single one points up its effect."""
         vectors, triangle = np.linalg.qr(self.over_samples(residual(self.tested, self.nuisance), total))
         return vectors * np.sign(np.diagonal(triangle))
+
+    def shuffles(
+        self, count: int, rng: np.random.Generator, most_overlap: float
+    ) -> list[tuple[np.ndarray, float]]:
+        """Up to ``count`` different orders of ``tested`` within blocks, and each one's overlap with it."""
+        tested = self.tested.shape[1]
+        seen, found = [basis(residual(self.tested, self.nuisance))], []
+        # Taken in an order set by the design, so that the order of the samples matters little.
+        places = np.lexsort((*self.tested.T, self.blocks))
+        for _ in range(count * _TRIES):
+            order = np.empty_like(places)
+            order[places] = np.lexsort((rng.random(len(places)), self.blocks))
+            moved = basis(residual(self.tested[order], self.nuisance))
+            overlaps = (
+                np.square(moved.T @ np.hstack(seen)).reshape(-1, len(seen), tested).sum(axis=(0, 2)) / tested
+            )
+            if moved.shape[1] == tested and overlaps[0] <= most_overlap and overlaps.max() < 1 - 1e-9:
+                seen.append(moved)
+                found.append((order, float(overlaps[0])))
+            if len(found) == count:
+                break
+        return found
 
 
 class RowFit(NamedTuple):
@@ -66,6 +90,7 @@ class Solver:
     design: np.ndarray
     tested: int
     sample_weights: np.ndarray
+    basis: np.ndarray  # orthonormal, of the design times the roots of the sample weights
     projector: np.ndarray
     to_effects: np.ndarray
 
@@ -76,14 +101,16 @@ class Solver:
         vectors, triangle = np.linalg.qr(design * root)
         flip = np.sign(np.diagonal(triangle))
         to_effects = np.linalg.inv((triangle * flip[:, None])[-count:, -count:])
-        return cls(design, count, sample_weights, vectors * flip * root, to_effects)
+        return cls(design, count, sample_weights, vectors * flip, vectors * flip * root, to_effects)
 
     def fit(self, values: np.ndarray, weights: np.ndarray | None) -> RowFit:
         """Fit rows that are centred, and 0 where their weight is. Rows of weight 1 share one solution."""
         parts = values @ self.projector
         squares = np.square(values) @ self.sample_weights - np.square(parts) @ np.ones(parts.shape[1])
         along = parts[:, -self.tested :]
-        fit = RowFit(along, along @ self.to_effects.T, np.maximum(squares, 0), len(self.design) - parts.shape[1])
+        fit = RowFit(
+            along, along @ self.to_effects.T, np.maximum(squares, 0), len(self.design) - parts.shape[1]
+        )
         if weights is None:
             return fit
         fit = fit._replace(df=np.full(len(values), fit.df))
@@ -117,6 +144,8 @@ class Solver:
         effects = along.copy()
         for at in range(self.tested - 1, -1, -1):
             row = upper[first + at]
-            effects[at] = (effects[at] - (row[1:] * effects[at + 1 :]).sum(axis=0)) / np.where(row[0], row[0], 1)
+            effects[at] = (effects[at] - (row[1:] * effects[at + 1 :]).sum(axis=0)) / np.where(
+                row[0], row[0], 1
+            )
         df = ((weights > 0) @ np.ones(len(design))).astype(int) - used.sum(axis=0)
         return RowFit(along.T, effects.T, np.maximum(squares, 0), df)

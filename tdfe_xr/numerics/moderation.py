@@ -8,7 +8,6 @@ from scipy import special
 
 _MOST_KNOTS, _ROWS_A_KNOT = 24, 150
 _DF_GRID = np.geomspace(0.2, 500, 400)
-_TABLE = 1024
 
 
 @dataclass(frozen=True)
@@ -27,19 +26,23 @@ class Prior:
         return (squares + self.df * self.variance(means)) / (df + self.df)
 
 
-def fit_prior(squares: np.ndarray, df: Any, means: np.ndarray, trend: bool) -> Prior:
+def fit_prior(squares: np.ndarray, df: Any, means: np.ndarray, trend: bool, most_df: float) -> Prior:
     """Match the mean and spread of log variances. Rows come in ascending order of ``means``."""
     values, where = np.unique(df, return_inverse=True)
     df = np.broadcast_to(df, squares.shape)
     variances = squares / df
     count = int(np.clip(len(means) // _ROWS_A_KNOT, 1, _MOST_KNOTS)) if trend else 1
     # Knots crowd at both ends, where the trend bends most.
-    starts = np.unique((len(means) * (0.5 - np.cos(np.pi * np.arange(count) / count) / 2) * 0.8 + 0.2 * len(means) * np.arange(count) / count).astype(int))
+    even = np.arange(count) / count
+    starts = np.unique((len(means) * (0.2 * even + 0.4 * (1 - np.cos(np.pi * even)))).astype(int))
     sizes = np.diff(starts, append=len(means))
     knots = np.add.reduceat(means, starts) / sizes
 
     # Ties make some variances exactly 0, which would dominate the logs.
-    floor = np.maximum(np.repeat([np.median(part) for part in np.split(variances, starts[1:])], sizes), variances.mean() * 1e-6)
+    floor = np.maximum(
+        np.repeat([np.median(part) for part in np.split(variances, starts[1:])], sizes),
+        variances.mean() * 1e-6,
+    )
     lowest = (special.chdtri(values, 0.995) / special.chdtri(values, 0.5))[where] * 0.05
     bias = (special.digamma(values / 2) - np.log(values / 2))[where]
     logs = np.log(np.maximum(variances, np.maximum(floor * lowest, 1e-300))) - bias
@@ -47,5 +50,5 @@ def fit_prior(squares: np.ndarray, df: Any, means: np.ndarray, trend: bool) -> P
     scatter = np.sum((logs - np.interp(means, knots, levels)) ** 2) / max(len(logs) - len(knots), 1)
     excess = scatter - np.mean(special.polygamma(1, values / 2)[where])
     prior_df = float(np.interp(-excess, -special.polygamma(1, _DF_GRID / 2), _DF_GRID))
-    prior_df = min(prior_df, float(df.sum()) / 4)
+    prior_df = min(prior_df, most_df, float(df.sum()) / 4)
     return Prior(knots, levels + special.digamma(prior_df / 2) - np.log(prior_df / 2), prior_df)

@@ -61,7 +61,11 @@ class Observer:
                 values /= np.where(weights > 0, weights, 1)
             ones = np.ones(pool.shape[1])
             sums = values @ ones
-        means = sums / len(ones) if weights is None else (values * weights) @ ones / np.maximum(weights @ ones, 1e-300)
+        means = (
+            sums / len(ones)
+            if weights is None
+            else (values * weights) @ ones / np.maximum(weights @ ones, 1e-300)
+        )
         values -= means[:, None]
         if weights is not None:
             values *= weights > 0
@@ -89,4 +93,6 @@ def fit_dispersion(tile: Tile, model: Model) -> float:
     total = a * (1 - b) + b * (1 - a)  # twice level * (1 - level), without bias
     sampling = a * (1 - a) * n / (n - 1) + b * (1 - b) * m / (m - 1)  # that, times 1 - dispersion
     weight = np.minimum(np.minimum(n, m), 10)
-    return float(np.clip(1 - (weight @ sampling) / max(weight @ total, 1e-300), 0.002, 0.5)) if len(a) else 0.05
+    return (
+        float(np.clip(1 - (weight @ sampling) / max(weight @ total, 1e-300), 0.002, 0.5)) if len(a) else 0.05
+    )

@@ -1,6 +1,7 @@
 """Tail probabilities that keep a finite logarithm, and the Benjamini-Hochberg adjustment."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -8,6 +9,7 @@ from scipy import special
 _TINY = 1e-290
 _TABLE_SIZE, _TABLE_SPAN = 4096, 12.0  # knots over log(1 + statistic)
 _CHUNK = 2**16
+_TAIL_COUNT = 20
 
 
 def chi_tail(z: np.ndarray, df: int) -> tuple[np.ndarray, np.ndarray]:
@@ -61,8 +63,34 @@ def _remainder(t: np.ndarray, tested: int, df: float) -> np.ndarray:
     remainder = np.log(np.maximum(p, _TINY)) - a * np.log(x)
     if (far := p < _TINY).any():
         x = x[far]
-        remainder[far] = b * np.log1p(-x) - np.log(a) - special.betaln(a, b) - np.log1p(-x * (a + b) / (a + 1))
+        remainder[far] = (
+            b * np.log1p(-x) - np.log(a) - special.betaln(a, b) - np.log1p(-x * (a + b) / (a + 1))
+        )
     return remainder
+
+
+class Tail(NamedTuple):
+    """How often chance gives a P value at least this small, as a power law below a log P of ``start``."""
+
+    start: float = -np.inf
+    log_share: float = -np.inf
+    slope: float = 1.0
+
+    def raised(self, log_p: np.ndarray) -> np.ndarray:
+        """Log P, raised to what chance was seen to give."""
+        if self.log_share == -np.inf:
+            return log_p
+        return np.maximum(log_p, self.log_share + self.slope * np.minimum(log_p - self.start, 0))
+
+
+def fit_tail(log_p: np.ndarray) -> Tail:
+    """Hill's estimate from the smallest of some null log P values."""
+    log_p, count = log_p[~np.isnan(log_p)], _TAIL_COUNT
+    if len(log_p) < 100 * count:
+        return Tail()
+    smallest = np.partition(log_p, count)[: count + 1]
+    depth = float(np.mean(smallest[-1] - smallest[:-1]))
+    return Tail(float(smallest[-1]), float(np.log(count / len(log_p))), 1 / max(depth, 1.0))
 
 
 def benjamini_hochberg(p: np.ndarray) -> np.ndarray:

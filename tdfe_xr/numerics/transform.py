@@ -53,7 +53,7 @@ class Transform:
 
 def min_reads(samples: int) -> int:
     """Reads, over all samples, below which an abundance is not tested."""
-    return int(np.clip(2 * samples, 10, 20))
+    return int(np.clip(2 * samples, 10, 100))
 
 
 def nonzero_rows(values: np.ndarray) -> np.ndarray:
@@ -106,7 +106,9 @@ def _noise_grows_with_signal(filled: np.ndarray, finite: np.ndarray) -> bool:
     order = np.argsort(means)
     middle, high = order[len(order) // 4 : len(order) * 3 // 4 + 1], order[len(order) * 9 // 10 :]
     rise = np.median(means[high]) / np.median(means[middle])
-    return bool(rise > 1.8 and np.median(deviations[high]) > np.median(deviations[middle]) * max(rise**0.45, 1.4))
+    return bool(
+        rise > 1.8 and np.median(deviations[high]) > np.median(deviations[middle]) * max(rise**0.45, 1.4)
+    )
 
 
 def _unit(filled: np.ndarray, finite: np.ndarray) -> float:

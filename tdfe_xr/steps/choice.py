@@ -35,7 +35,9 @@ class Choice:
         """The modes along which some direction is not constant."""
         return [
             mode
-            for (mode, vectors), picked in zip(self.vectors.items(), zip(*self.picks, strict=True), strict=True)
+            for (mode, vectors), picked in zip(
+                self.vectors.items(), zip(*self.picks, strict=True), strict=True
+            )
             if (hosvd.constancy(vectors[:, list(picked)]) <= CONSTANT).any()
         ]
 
@@ -43,7 +45,10 @@ class Choice:
     def comparisons(self) -> np.ndarray:
         """`directions`, with each nearly constant vector made exactly constant."""
         flattened = [
-            [np.sign(v.sum()) * np.ones(len(v)) if hosvd.constancy(v) > CONSTANT else v for v in self._picked(pick)]
+            [
+                np.sign(v.sum()) * np.ones(len(v)) if hosvd.constancy(v) > CONSTANT else v
+                for v in self._picked(pick)
+            ]
             for pick in self.picks
         ]
         columns = [hosvd.outer(vectors) for vectors in flattened]
@@ -53,7 +58,9 @@ class Choice:
     def labels(self) -> dict[str, Any]:
         """The components as ``component=`` takes them."""
         numbers = [sorted({at + 1 for at in picked}) for picked in zip(*self.picks, strict=True)]
-        return {mode: got[0] if len(got) == 1 else got for mode, got in zip(self.vectors, numbers, strict=True)}
+        return {
+            mode: got[0] if len(got) == 1 else got for mode, got in zip(self.vectors, numbers, strict=True)
+        }
 
 
 def positions(numbers: Any, available: int, dim: str) -> list[int]:
@@ -78,13 +85,17 @@ def named(vectors: Mapping[str, np.ndarray], component: Any) -> Choice:
     if unknown := [mode for mode in numbers if mode not in vectors]:
         raise ValueError(f"There is no sample mode {listing(unknown)}. The modes are: {listing(vectors)}.")
     options = [
-        positions(numbers[mode], values.shape[1], mode) if mode in numbers else [int(hosvd.constancy(values).argmax())]
+        positions(numbers[mode], values.shape[1], mode)
+        if mode in numbers
+        else [int(hosvd.constancy(values).argmax())]
         for mode, values in vectors.items()
     ]
     return Choice(vectors, list(product(*options)))
 
 
-def matching(vectors: Mapping[str, np.ndarray], targets: np.ndarray, loadings: np.ndarray | None = None) -> Choice:
+def matching(
+    vectors: Mapping[str, np.ndarray], targets: np.ndarray, loadings: np.ndarray | None = None
+) -> Choice:
     """The vectors that lie closest to some orthonormal directions, one set for each."""
     factors, count = list(vectors.values()), targets.shape[1]
     shape = tuple(len(factor) for factor in factors)

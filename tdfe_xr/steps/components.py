@@ -35,7 +35,9 @@ def components(fit: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.Dat
     names = [by] if isinstance(by, str) else list(samples.columns if by is None else by)
     for name in names:
         column_of(samples, name)
-    return pd.concat([mode_table(fit, mode, names, by is not None) for mode in state.dims_of(fit)[1:]], ignore_index=True)
+    return pd.concat(
+        [mode_table(fit, mode, names, by is not None) for mode in state.dims_of(fit)[1:]], ignore_index=True
+    )
 
 
 def mode_table(fit: xr.Dataset, mode: str, names: Sequence[str], asked: bool) -> pd.DataFrame:
@@ -46,7 +48,8 @@ def mode_table(fit: xr.Dataset, mode: str, names: Sequence[str], asked: bool) ->
     usable = [
         name
         for name in names
-        if name in known and (asked or (name == mode and is_factor) or (name != mode and _is_informative(known[name])))
+        if name in known
+        and (asked or (name == mode and is_factor) or (name != mode and _is_informative(known[name])))
     ]
     rows = []
     for number, vector in zip(vectors[schema.component(mode)].values, vectors.values.T, strict=True):

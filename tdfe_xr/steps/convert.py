@@ -75,7 +75,9 @@ def recorded(adata: ad.AnnData, key: str) -> dict[str, Any]:
     return json.loads(adata.uns.get(key, {}).get(_PARAMS, "{}"))
 
 
-def to_xarray(adata: ad.AnnData, layer: str | None = None, key: str = schema.KEY) -> xr.DataArray | xr.Dataset:
+def to_xarray(
+    adata: ad.AnnData, layer: str | None = None, key: str = schema.KEY
+) -> xr.DataArray | xr.Dataset:
     """An AnnData as labelled features x samples, without copying its values unless they are folded.
 
     Parameters
@@ -101,7 +103,11 @@ def read_fit(adata: ad.AnnData, key: str, *, annotated: bool = True, with_data: 
     """The result that `write_fit` stored, unless the AnnData has changed under it."""
     state.require(recorded(adata, key), schema.DECOMPOSE)
     layout, stored = layout_of(adata, key), adata.uns[key]
-    if changed := [part for part, mark in _fingerprint(adata, layout).items() if layout["fingerprint"][part] != mark and mark and layout["fingerprint"][part]]:
+    if changed := [
+        part
+        for part, mark in _fingerprint(adata, layout).items()
+        if layout["fingerprint"][part] != mark and mark and layout["fingerprint"][part]
+    ]:
         raise ValueError(
             f"The fit is stale: the AnnData's {' and '.join(changed)} changed after it was decomposed. "
             "Call .tdfe.decompose() again."
@@ -137,7 +143,11 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
     """Store a result in ``var``, ``varm``, ``obsm`` and ``uns``. A ``new`` one brings its decomposition."""
     dim, *modes = state.dims_of(fit)
     _write_columns(adata, key, {name: fit.variables[name].values for name in _PER_FEATURE if name in fit})
-    counters = [name for name in fit.coords if name == schema.CANDIDATE_SD or name in map(schema.component, (dim, *modes))]
+    counters = [
+        name
+        for name in fit.coords
+        if name == schema.CANDIDATE_SD or name in map(schema.component, (dim, *modes))
+    ]
     small = [name for name in [*fit.data_vars, *counters] if dim not in fit.variables[name].dims]
     layout = {**layout, "modes": modes, "arrays": {name: fit.variables[name].dims for name in small}}
     if new:
@@ -162,7 +172,9 @@ def _write_columns(adata: ad.AnnData, key: str, columns: Mapping[str, np.ndarray
     kept = {name: var[name] for name in var.columns if name not in ours}
     added = {schema.var_column(key, name): values for name, values in columns.items()}
     # Built in one go and set directly, since adding columns copies each, and the setter rescans the names.
-    adata._var = pd.DataFrame({**{name: column.array for name, column in kept.items()}, **added}, var.index, copy=False)
+    adata._var = pd.DataFrame(
+        {**{name: column.array for name, column in kept.items()}, **added}, var.index, copy=False
+    )
 
 
 def _fingerprint(adata: ad.AnnData, layout: Mapping[str, Any]) -> dict[str, str]:

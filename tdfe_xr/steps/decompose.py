@@ -71,7 +71,9 @@ def decompose(
     project = partial(state.preparation_of(fit).project, hosvd.feature_weights(shown))
     features = map_rows(state.rows_of(x), project, shown.shape[1], "Feature vectors")
     power = hosvd.lengths(loadings) ** 2
-    variables = component_variables(dict(zip(dims, [features, *vectors], strict=True)), core, power / power.sum())
+    variables = component_variables(
+        dict(zip(dims, [features, *vectors], strict=True)), core, power / power.sum()
+    )
     return fit.assign(variables)
 
 
@@ -81,7 +83,9 @@ def check_components(n_components: int) -> None:
         raise ValueError(f"n_components must be a whole number of 1 or more, not {n_components!r}.")
 
 
-def component_variables(vectors: dict[str, Any], core: np.ndarray | None, explained: np.ndarray) -> dict[str, Any]:
+def component_variables(
+    vectors: dict[str, Any], core: np.ndarray | None, explained: np.ndarray
+) -> dict[str, Any]:
     """Vectors, core and the first dimension's explained variance, with components labelled from 1."""
     variables: dict[str, Any] = {}
     for dim, values in vectors.items():
@@ -105,7 +109,9 @@ def mode_roots(fit: xr.Dataset) -> list[np.ndarray]:
     data, loadings = fit.variables[schema.DATA], state.flat(fit, schema.LOADINGS)
     if data.ndim == 2:
         return [loadings]
-    return hosvd.mode_roots(loadings.reshape(*data.shape[1:], -1), [label_ranks(fit, str(dim)) for dim in data.dims[1:]])
+    return hosvd.mode_roots(
+        loadings.reshape(*data.shape[1:], -1), [label_ranks(fit, str(dim)) for dim in data.dims[1:]]
+    )
 
 
 def factorized(
@@ -123,7 +129,9 @@ def factorized(
         raise ValueError(f"size_factors divide abundances, and do not apply to kind={kind!r}.")
     factors = _given_size_factors(size_factors, table)
     calibrated = method == schema.CALIBRATED
-    survey = spread(rows.shape[0], int(np.clip(_SURVEY_VALUES[method] // rows.shape[1], *_SURVEY_ROWS[method])))
+    survey = spread(
+        rows.shape[0], int(np.clip(_SURVEY_VALUES[method] // rows.shape[1], *_SURVEY_ROWS[method]))
+    )
 
     with state.naming_bad_values(x):
         if calibrated:
@@ -163,7 +171,9 @@ def factorized(
 def _describe(transform: Transform) -> str:
     if not transform.is_abundance:
         return "none"
-    return f"log2(x / {'size_factor' if transform.unit == 1 else f'({transform.unit:.3g} * size_factor)'} + 1)"
+    return (
+        f"log2(x / {'size_factor' if transform.unit == 1 else f'({transform.unit:.3g} * size_factor)'} + 1)"
+    )
 
 
 def _given_size_factors(given: Any, table: pd.DataFrame) -> np.ndarray | None:
@@ -199,6 +209,10 @@ def _check_samples(
             f"Sample {listing(ids[constant])} has the same value, such as 0, for every feature. "
             "Drop it, or make it NaN to mark it as absent."
         )
-    if features > 10 and (pairs := [pair for pair in hosvd.duplicate_pairs(result.loadings) if present[list(pair)].all()]):
+    if features > 10 and (
+        pairs := [pair for pair in hosvd.duplicate_pairs(result.loadings) if present[list(pair)].all()]
+    ):
         named = "; ".join(f"{ids[a]!r} and {ids[b]!r}" for a, b in pairs[:6])
-        warn(f"Samples {named} are duplicates, which makes the noise look smaller than it is. Drop one of each.")
+        warn(
+            f"Samples {named} are duplicates, which makes the noise look smaller than it is. Drop one of each."
+        )

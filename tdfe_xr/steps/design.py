@@ -24,7 +24,9 @@ class Question:
     covariates: list[str]
 
     @classmethod
-    def of(cls, contrast: Any, component: Any, within: Mapping[str, Any] | None, covariates: Any) -> "Question":
+    def of(
+        cls, contrast: Any, component: Any, within: Mapping[str, Any] | None, covariates: Any
+    ) -> "Question":
         if contrast is not None and component is not None:
             raise ValueError("Give contrast= or component=, not both.")
         if within is not None and not isinstance(within, Mapping):
@@ -38,7 +40,9 @@ class Question:
             contrast = tuple(contrast) if isinstance(contrast, tuple | list) else (contrast,)
             if not 1 <= len(contrast) <= 3:
                 raise ValueError("A contrast is 'column', ('column', 'a') or ('column', 'a', 'b').")
-        names = [covariates] if isinstance(covariates, str) else list(() if covariates is None else covariates)
+        names = (
+            [covariates] if isinstance(covariates, str) else list(() if covariates is None else covariates)
+        )
         return cls(contrast, component, within, names)
 
 
@@ -67,7 +71,9 @@ def contrast_model(
     column = column[used]
     if column.nunique() < 2 or not all(side[used].any() for side in sides):
         where = f" within {question.within}" if question.within else ""
-        raise ValueError(f"There is nothing to compare: the samples{where} have {name!r} of {listing(column.unique())}.")
+        raise ValueError(
+            f"There is nothing to compare: the samples{where} have {name!r} of {listing(column.unique())}."
+        )
 
     cells = [name]
     if sides:
@@ -129,16 +135,25 @@ def _model(
     nuisance = _with_covariates(table, np.hstack(nuisance), tested, covariates)
 
     known = [mode for mode in roles if roles[mode] == schema.FACTOR and mode not in compared]
-    extra = residual(_indicators(table, [*cells, *known] if cells else []), basis(np.hstack([crossed, tested])))
+    extra = residual(
+        _indicators(table, [*cells, *known] if cells else []), basis(np.hstack([crossed, tested]))
+    )
+    grouping = [
+        name for name in covariates if not is_numeric(table[name]) or table[name].value_counts().min() > 1
+    ]
+    blocks = _cells(table, [*others, *grouping])
     if pool is not None:
+        blocks = pool.sum(axis=0).astype(int)
         nuisance, tested, extra = ((pool / pool.sum(axis=0)).T @ part for part in (nuisance, tested, extra))
     nuisance, full = basis(nuisance), basis(np.hstack([nuisance, extra]))
     if full.shape[1] + tested.shape[1] < len(tested) and not _is_confounded(tested, full):
         nuisance = full
-    return Model(samples, nuisance, tested, pool)
+    return Model(samples, nuisance, tested, blocks, pool)
 
 
-def _with_covariates(table: pd.DataFrame, nuisance: np.ndarray, tested: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def _with_covariates(
+    table: pd.DataFrame, nuisance: np.ndarray, tested: np.ndarray, names: Sequence[str]
+) -> np.ndarray:
     for name in names:
         column = column_of(table, name)
         if column.isna().any():
@@ -152,7 +167,11 @@ def _with_covariates(table: pd.DataFrame, nuisance: np.ndarray, tested: np.ndarr
             # Whole numbers that all repeat are ids, such as patient 1, 2, 3. Groups cover a trend too.
             grouped = np.hstack([nuisance, columns])
             are_ids = (values == np.rint(values)).all() and columns.sum(axis=0).min() > 1
-            if not are_ids or _is_confounded(tested, grouped) or basis(grouped).shape[1] + tested.shape[1] >= len(table):
+            if (
+                not are_ids
+                or _is_confounded(tested, grouped)
+                or basis(grouped).shape[1] + tested.shape[1] >= len(table)
+            ):
                 columns = ((values - values.mean()) / (values.std() or 1.0))[:, None]
         nuisance = np.hstack([nuisance, columns])
         if _is_confounded(tested, nuisance):
@@ -163,12 +182,18 @@ def _with_covariates(table: pd.DataFrame, nuisance: np.ndarray, tested: np.ndarr
     return nuisance
 
 
-def _indicators(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
-    """One column for each combination of these annotations' levels; for no annotation, a constant."""
+def _cells(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """A number for each combination of these annotations' levels."""
     cells = np.zeros(len(table), dtype=np.intp)
     for name in names:
         codes, levels = levels_of(table[name])
         cells = np.unique(cells * len(levels) + codes, return_inverse=True)[1]
+    return cells
+
+
+def _indicators(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """One column for each combination of these annotations' levels; for no annotation, a constant."""
+    cells = _cells(table, names)
     return (cells[:, None] == np.arange(cells.max() + 1)).astype(float)
 
 

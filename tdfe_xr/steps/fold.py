@@ -17,7 +17,9 @@ _REMEDIES = (
 )
 
 
-def fold(x: xr.DataArray, *factors: str, replicate: str | None = None, feature_dim: str | None = None) -> xr.DataArray:
+def fold(
+    x: xr.DataArray, *factors: str, replicate: str | None = None, feature_dim: str | None = None
+) -> xr.DataArray:
     """Arrange a matrix's samples as a tensor, by their annotations and never by position.
 
     Parameters
@@ -49,7 +51,9 @@ def fold(x: xr.DataArray, *factors: str, replicate: str | None = None, feature_d
     coords: dict[Any, xr.Variable] = {}
     for name, variable in x.coords.variables.items():
         if variable.ndim == 2:
-            coords[name] = xr.Variable(dims, take_samples(variable.transpose(*x.dims).data, grid), variable.attrs)
+            coords[name] = xr.Variable(
+                dims, take_samples(variable.transpose(*x.dims).data, grid), variable.attrs
+            )
         elif sample_dim in variable.dims:
             coords[name] = _on_modes(variable, grid, modes, str(name), keep_all=name == sample_dim)
         else:
@@ -71,11 +75,15 @@ def sample_grid(
     roles: dict[str | None, str] = {replicate: schema.PAIRED} if replicate else {}
     roles |= dict.fromkeys(factors, schema.FACTOR)
     if not factors or len(roles) != len(factors) + bool(replicate):
-        raise ValueError(f"Name one or more different annotations to fold by, from {listing(table.columns, 40)}.")
+        raise ValueError(
+            f"Name one or more different annotations to fold by, from {listing(table.columns, 40)}."
+        )
     codes, levels = zip(*(levels_of(column_of(table, name)) for name in roles), strict=True)
     for name, code in zip(roles, codes, strict=True):
         if (code < 0).any():
-            raise ValueError(f"Sample {listing(table.index[code < 0])} has no {name!r}. Fill it in, or drop it.")
+            raise ValueError(
+                f"Sample {listing(table.index[code < 0])} has no {name!r}. Fill it in, or drop it."
+            )
     shape = tuple(map(len, levels))
     if np.prod(shape, dtype=float) > 100 * len(table):
         raise ValueError(f"{len(table)} samples cannot fill {' x '.join(map(str, shape))} cells. {_REMEDIES}")
@@ -93,7 +101,9 @@ def _imbalance(counts: np.ndarray, names: list[str], levels: tuple[list[Any], ..
     cells = pd.Series(counts.ravel(), pd.MultiIndex.from_product(levels, names=names))
     odd = cells[cells != (1 if paired else cells.max())]
     described = [
-        "(" + ", ".join(f"{name}={level}" for name, level in zip(names, cell, strict=True)) + ") "
+        "("
+        + ", ".join(f"{name}={level}" for name, level in zip(names, cell, strict=True))
+        + ") "
         + (f"has {count}" if count else "is empty")
         for cell, count in odd.head(6).items()
     ]
@@ -108,7 +118,9 @@ def _counter_name(x: xr.DataArray) -> str:
     return name
 
 
-def _on_modes(variable: xr.Variable, grid: np.ndarray, modes: list[str], name: str, keep_all: bool) -> xr.Variable:
+def _on_modes(
+    variable: xr.Variable, grid: np.ndarray, modes: list[str], name: str, keep_all: bool
+) -> xr.Variable:
     """A sample annotation on the one mode that determines it, or else on all of them."""
     values = np.asarray(variable.values)
     codes = pd.factorize(values)[0][grid]

@@ -16,12 +16,18 @@ from tdfe_xr.steps.select import select as select_array
 
 def _target(adata: ad.AnnData, copy: bool) -> ad.AnnData:
     if copy and adata.isbacked:
-        raise ValueError("A backed AnnData cannot be copied. Leave out copy=True, or call .to_memory() first.")
+        raise ValueError(
+            "A backed AnnData cannot be copied. Leave out copy=True, or call .to_memory() first."
+        )
     return adata.copy() if copy else adata
 
 
 def fold(
-    adata: ad.AnnData, *factors: str, replicate: str | None = None, key_added: str = schema.KEY, copy: bool = False
+    adata: ad.AnnData,
+    *factors: str,
+    replicate: str | None = None,
+    key_added: str = schema.KEY,
+    copy: bool = False,
 ) -> ad.AnnData:
     """Have the later steps treat the samples as a tensor. The AnnData keeps its shape.
 
@@ -81,14 +87,20 @@ def decompose(
         raise ValueError("replicate= pairs samples across the factors of fold=. Name those too.")
     layout["layer"] = layer
     fit = decompose_array(convert.labelled(adata, layout, key_added, annotated=False), *args, **options)
-    entry = {**state.after(fit, schema.DECOMPOSE), "layer": layer, "source": "X" if layer is None else f"layers[{layer!r}]"}
+    entry = {
+        **state.after(fit, schema.DECOMPOSE),
+        "layer": layer,
+        "source": "X" if layer is None else f"layers[{layer!r}]",
+    }
     fit.attrs[schema.KEY] = state.record({}, schema.DECOMPOSE, entry)
     adata = _target(adata, copy)
     convert.write_fit(adata, key_added, fit, layout, new=True)
     return adata
 
 
-def optimize_sd(adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any) -> ad.AnnData:
+def optimize_sd(
+    adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any
+) -> ad.AnnData:
     """Score the features and optimise the SD.
 
     Parameters
@@ -111,7 +123,9 @@ def optimize_sd(adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy
     return adata
 
 
-def select(adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any) -> ad.AnnData:
+def select(
+    adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any
+) -> ad.AnnData:
     """Adjust the P values and select.
 
     Parameters

@@ -108,7 +108,7 @@ def with_statistics(
     data = fit.variables[schema.DATA]
     entry = {
         **asdict(question),
-        "statistic": schema.PUBLISHED if scores.residual_df is None else schema.CALIBRATED,
+        "statistic": schema.PUBLISHED if scores.guard is None else schema.CALIBRATED,
         "chosen_component": choice and choice.labels,
         "fit": choice and choice.fit,
         "n_directions": scores.tested,

@@ -10,14 +10,12 @@ from tdfe_xr import schema
 from tdfe_xr.messages import TdfeWarning, progress
 from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import state
-from tdfe_xr.steps.design import Question, mode_roles
+from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.fold import take_samples
-from tdfe_xr.steps.labels import is_numeric, sample_table
+from tdfe_xr.steps.labels import sample_table
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.scoring import model_for
 from tdfe_xr.steps.select import select
-
-_TRIES = 50  # draws for each permutation asked, before a small design is taken to have no more
 
 
 def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.DataFrame:
@@ -48,49 +46,33 @@ def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.Data
     question = Question.of(asked["contrast"], None, asked["within"], asked["covariates"])
     options = {name: asked[name] for name in ("within", "covariates", "bins", "p0")}
     rows = []
-    for order, overlap in progress(_shuffles(fit, question, n, np.random.default_rng(seed)), "Permuting"):
+    model = model_for(fit, question)
+    assert model is not None
+    for shuffle, overlap in progress(model.shuffles(n, np.random.default_rng(seed), 1.0), "Permuting"):
+        order = _sample_order(model, shuffle, fit[schema.PRESENT].size)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TdfeWarning)  # shuffled labels are meant to fit badly
-            shuffled = optimize_sd(_reordered(fit, order, question), question.contrast, sd=asked["sd_request"], **options)
+            shuffled = optimize_sd(
+                _reordered(fit, order, question), question.contrast, sd=asked["sd_request"], **options
+            )
         hits = state.after(select(shuffled, chosen["fdr"]), schema.SELECT)["n_selected"]
         rows.append({"hits": hits, "observed": chosen["n_selected"], "overlap": overlap})
     if not rows:
-        raise ValueError("No shuffle within blocks gives another grouping. That needs more samples, or n above 0.")
+        raise ValueError(
+            "No shuffle within blocks gives another grouping. That needs more samples, or n above 0."
+        )
     return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name=schema.PERMUTATION))
 
 
-def _blocks(fit: xr.Dataset, question: Question, model: Model) -> list[np.ndarray]:
-    """Sets of interchangeable units. Each is (units x their samples)."""
-    x = fit[schema.DATA]
-    table, name = sample_table(x).iloc[model.samples], question.contrast[0]  # type: ignore[index]
-    units = model.samples[:, None]
-    names = [c for c in question.covariates if not is_numeric(table[c]) or table[c].value_counts().min() > 1]
-    if model.pool is None:
-        modes = [mode for mode, role in mode_roles(x).items() if mode != name and role != schema.UNPAIRED]
-        names += [mode for mode in modes if table.groupby(mode, observed=True)[name].nunique().max() > 1]
-        labels = table.groupby(names, observed=True).ngroup().to_numpy() if names else np.zeros(len(table))
-        return [units[labels == label] for label in np.unique(labels)]
-    members = [model.samples[column > 0] for column in model.pool.T]
-    return [np.array([unit for unit in members if len(unit) == size]) for size in sorted(set(map(len, members)))]
-
-
-def _shuffles(fit: xr.Dataset, question: Question, n: int, rng: np.random.Generator) -> list[tuple[np.ndarray, float]]:
-    model, total = model_for(fit, question), fit[schema.PRESENT].size
-    assert model is not None
-    blocks, directions = _blocks(fit, question, model), model.directions(total)
-    seen, found = [directions], []
-    for _ in range(n * _TRIES):
-        order = np.arange(total)
-        for block in blocks:
-            order[block] = rng.permutation(block)
-        moved = directions[np.argsort(order)]
-        overlaps = [float(np.sum((moved.T @ other) ** 2)) / directions.shape[1] for other in seen]
-        if max(overlaps) < 1 - 1e-9:
-            seen.append(moved)
-            found.append((order, overlaps[0]))
-        if len(found) == n:
-            break
-    return found
+def _sample_order(model: Model, shuffle: np.ndarray, total: int) -> np.ndarray:
+    """Where samples go so that fixed labels act as shuffled ones. A pooled donor moves whole."""
+    members = (
+        model.samples[:, None] if model.pool is None else [model.samples[unit > 0] for unit in model.pool.T]
+    )
+    order = np.arange(total)
+    for source, target in enumerate(shuffle):
+        order[members[target]] = members[source]
+    return order
 
 
 def _reordered(fit: xr.Dataset, order: np.ndarray, question: Question) -> xr.Dataset:
@@ -103,7 +85,9 @@ def _reordered(fit: xr.Dataset, order: np.ndarray, question: Question) -> xr.Dat
     }
     rows, table = state.rows_of(x), sample_table(x)
     moved[schema.DATA] = (x.dims, take_samples(rows.values, grid))
-    coords = {name: (modes, table[name].to_numpy()[grid]) for name in question.covariates if name not in modes}
+    coords = {
+        name: (modes, table[name].to_numpy()[grid]) for name in question.covariates if name not in modes
+    }
     if rows.depth is not None:
         coords[schema.DEPTH] = (x.dims, take_samples(rows.depth, grid))
     return fit.drop_vars(list(coords)).assign(moved).assign_coords(coords)

@@ -7,6 +7,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.numerics import calibrated, hosvd, published
+from tdfe_xr.numerics.guard import Guard
 from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import state
 from tdfe_xr.steps.choice import Choice
@@ -38,18 +39,19 @@ def calibrated_scores(fit: xr.Dataset, model: Model, *, trend: bool = True) -> S
     rows = state.rows_of(x)
     renormalise = transform.is_abundance and not state.after(fit, schema.DECOMPOSE)["size_factors_given"]
     has_signal = fit.variables[schema.HAS_SIGNAL].values
-    scorer = calibrated.fit_scorer(rows, has_signal, model, transform, renormalise=renormalise, trend=trend)
-    columns = calibrated.score(rows, scorer)
+    columns, noise = calibrated.score(
+        rows, has_signal, model, transform, renormalise=renormalise, trend=trend
+    )
     record = {
         "n_samples": len(model.samples),
-        "hidden_factors": scorer.factors,
-        "residual_df": model.df - scorer.factors,
-        "prior_df": scorer.prior.df,
-        "chance_sd": scorer.chance_sd,
+        "hidden_factors": noise.factors,
+        "residual_df": model.df - noise.factors,
+        "prior_df": noise.test.prior.df,
+        "chance_sd": noise.chance_sd,
     }
-    df = columns.pop(calibrated.DF)
-    directions = model.directions(rows.shape[1])
-    return Scores(columns, directions.shape[1], directions, record, None, df, scorer.prior.df, scorer.chance_sd)
+    tested = model.tested.shape[1]
+    guard = Guard(tested, columns.pop(calibrated.DF), noise.test.prior.df, noise.chance_sd, noise.tail)
+    return Scores(columns, tested, model.directions(rows.shape[1]), record, guard=guard)
 
 
 def published_scores(
@@ -58,7 +60,11 @@ def published_scores(
     """The prepared data times ``weights``, signed to be positive where the model's effect is."""
     rows = state.rows_of(fit[schema.DATA])
     groups, step = _compared_groups(model, rows.shape[1])
-    if model is not None and weights.shape[1] == 1 and (directions.T @ model.directions(rows.shape[1]))[0, 0] < 0:
+    if (
+        model is not None
+        and weights.shape[1] == 1
+        and (directions.T @ model.directions(rows.shape[1]))[0, 0] < 0
+    ):
         weights, directions = -weights, -directions
     scorer = published.Scorer(state.preparation_of(fit), weights, state.transform_of(fit), groups, step)
     columns = published.score(rows, scorer)
@@ -66,7 +72,9 @@ def published_scores(
     return Scores(columns, weights.shape[1], directions, record, None if model is None else flat)
 
 
-def component_scores(fit: xr.Dataset, choice: Choice, model: Model | None, features: list[int] | None) -> Scores:
+def component_scores(
+    fit: xr.Dataset, choice: Choice, model: Model | None, features: list[int] | None
+) -> Scores:
     """The paper's scores: the feature vectors named, or those that the core ties to the choice."""
     loadings, directions = state.flat(fit, schema.LOADINGS), choice.directions
     features = features or hosvd.strongest_components(loadings, directions)

@@ -10,12 +10,12 @@ import numpy as np
 from tdfe_xr import schema
 from tdfe_xr.messages import warn
 from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
-from tdfe_xr.numerics.pvalues import chi_tail, student_log_tail
+from tdfe_xr.numerics.guard import Guard
+from tdfe_xr.numerics.pvalues import chi_tail
 from tdfe_xr.numerics.sd_search import Search, SortedScores
 
 NAIVE = "naive"
 _FEW_FEATURES = 500
-_SHORT_LIST, _SHORTEST_SHARE = 1000, 0.05
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def check_share(name: str, value: Any) -> None:
 class Scores:
     """One layer's scores, each from ``tested`` directions, with ``effect`` and ``mean_signal``.
 
-    Calibrated scores are Student's t, and come with their degrees of freedom.
+    Published scores mark the features that are ``flat``. Calibrated ones are t, and have a ``guard``.
     """
 
     columns: Columns
@@ -52,17 +52,20 @@ class Scores:
     directions: np.ndarray
     record: dict[str, Any]
     flat: np.ndarray | None = None
-    residual_df: np.ndarray | None = None
-    prior_df: float = 0.0
-    chance_sd: float = 1.0
+    guard: Guard | None = None
 
 
 def assess(scores: Scores, settings: Settings) -> tuple[Search, Columns, dict[str, Any]]:
     """The SD, every per-feature statistic, and what to record about the fit."""
     values = scores.columns[schema.SCORE]
     search, record = _choose_sd(scores, settings)
-    specs = {schema.ZSCORE: values.dtype, schema.PVALUE: float, schema.NEG_LOG10_P: values.dtype, schema.TESTED: bool}
-    visit = partial(_tails, scores, search.sd)
+    specs = {
+        schema.ZSCORE: values.dtype,
+        schema.PVALUE: float,
+        schema.NEG_LOG10_P: values.dtype,
+        schema.TESTED: bool,
+    }
+    visit = partial(_tails, scores, search.sd, scores.guard and scores.guard.widening(search.sd))
     columns = scan(Rows(values[:, None]), visit, specs, label="P values").columns
     record["n_tested"] = int(np.count_nonzero(columns[schema.TESTED]))
     return search, {**scores.columns, **columns}, record
@@ -77,11 +80,12 @@ def _choose_sd(scores: Scores, settings: Settings) -> tuple[Search, dict[str, An
     ranked = SortedScores.of(fitted, scores.tested, settings.bins, settings.p0)
     if len(ranked.sizes) < 3 or not ranked.rms > 0:
         raise ValueError("Fewer than 3 features differ between these samples, which is too few to fit an SD.")
-    calibrated = scores.residual_df is not None
-    search = ranked.search(ranked.roughness if calibrated else ranked.sigma_h)
+    search = ranked.search(ranked.roughness if scores.guard else ranked.sigma_h)
     record: dict[str, Any] = {"flattest_sd": search.sd, "sd_fit_failed": False}
     if settings.sd == NAIVE:
-        return search._replace(sd=float(np.nanstd(values, dtype=float)) if scores.tested == 1 else ranked.rms), record
+        return search._replace(
+            sd=float(np.nanstd(values, dtype=float)) if scores.tested == 1 else ranked.rms
+        ), record
     if settings.sd is not None:
         return search._replace(sd=float(settings.sd)), record
 
@@ -89,8 +93,8 @@ def _choose_sd(scores: Scores, settings: Settings) -> tuple[Search, dict[str, An
         warn(f"The SD is uncertain, because only {len(ranked.sizes)} features were there to fit it.")
     if ranked.is_hollow(search.sd) and not ranked.is_tied():
         warn("The Gaussian null fits badly: the scores lie in clumps, with few near zero. See .tdfe.pl.sd().")
-    if calibrated:
-        return search._replace(sd=min(search.sd, _largest_useful_sd(scores, ranked))), record
+    if scores.guard:
+        return search._replace(sd=min(search.sd, scores.guard.largest_sd(ranked))), record
     if search.on_edge:
         record["sd_fit_failed"] = True
         warn(
@@ -100,24 +104,12 @@ def _choose_sd(scores: Scores, settings: Settings) -> tuple[Search, dict[str, An
     return search, record
 
 
-def _largest_useful_sd(scores: Scores, ranked: SortedScores) -> float:
-    """Error control needs the SD only as large as chance could make it. Past that it shortens the list.
-
-    That is welcome only where the list is long, so it may not cut it below a short list's length.
-    """
-    listed = int(ranked.selected(np.array([scores.chance_sd]))[0])
-    kept = min(listed, max(_SHORT_LIST, int(listed * _SHORTEST_SHARE)))
-    return scores.chance_sd if kept == listed else max(scores.chance_sd, ranked.sd_selecting(kept))
-
-
-def _tails(scores: Scores, sd: float, tile: Tile, out: Columns) -> None:
+def _tails(scores: Scores, sd: float, widening: Any, tile: Tile, out: Columns) -> None:
     values = tile.values[:, 0].astype(float, copy=False)
     z = values / sd
     p, log_p = chi_tail(z, scores.tested)
-    if scores.residual_df is not None:
-        df = scores.residual_df[tile.start : tile.start + len(z)]
-        df = df[0] if (df == df[0]).all() else df
-        log_p = np.maximum(log_p, student_log_tail(values, scores.tested, np.maximum(df, 0.0) + scores.prior_df))
+    if scores.guard is not None:  # a feature must stand out from the others, and from its own replicates
+        log_p = np.maximum(log_p, scores.guard.log_p(values, tile.start, widening))
         p = np.exp(log_p)
     out[schema.ZSCORE][:] = z
     out[schema.PVALUE][:] = p

@@ -47,13 +47,18 @@ def check_fresh(fit: xr.Dataset) -> None:
 def record(recorded: Mapping[str, Any], step: str, entry: dict[str, Any]) -> str:
     """The parameters with this step's entry, and without those of the steps after it."""
     earlier = {name: recorded[name] for name in schema.STEPS[: schema.STEPS.index(step)]}
-    return json.dumps({**earlier, step: entry}, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    return json.dumps(
+        {**earlier, step: entry},
+        default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value),
+    )
 
 
 def extend(fit: xr.Dataset, step: str, entry: dict[str, Any], variables: Mapping[str, Any]) -> xr.Dataset:
     """A new result with this step's variables, cleared of its own earlier run and of later steps."""
     later = schema.STEPS[schema.STEPS.index(step) :]
-    stale = [name for later_step in later for name in schema.ADDED_BY.get(later_step, ()) if name in fit.variables]
+    stale = [
+        name for later_step in later for name in schema.ADDED_BY.get(later_step, ()) if name in fit.variables
+    ]
     extended = (fit.drop_vars(stale) if stale else fit).assign(variables)
     extended.attrs = {**fit.attrs, schema.KEY: record(params(fit), step, entry)}
     return extended
@@ -66,7 +71,9 @@ def data_of(obj: xr.Dataset | xr.DataArray) -> xr.DataArray:
     if schema.DATA in obj.data_vars:
         return obj[schema.DATA]
     if len(obj.data_vars) != 1:
-        raise ValueError(f"Choose the variable to analyse, as in ds[name].tdfe; there are {list(obj.data_vars)}.")
+        raise ValueError(
+            f"Choose the variable to analyse, as in ds[name].tdfe; there are {list(obj.data_vars)}."
+        )
     return obj[next(iter(obj.data_vars))]
 
 
@@ -84,7 +91,11 @@ def rows_of(x: xr.DataArray) -> Rows:
 
 def _backing(variable: xr.Variable) -> Any:
     # What xarray opened from a file without Dask would otherwise be read whole.
-    on_disk = variable.chunks is None and not variable._in_memory and isinstance(variable._data, xr.core.indexing.ExplicitlyIndexed)
+    on_disk = (
+        variable.chunks is None
+        and not variable._in_memory
+        and isinstance(variable._data, xr.core.indexing.ExplicitlyIndexed)
+    )
     return as_array(variable.chunk({variable.dims[0]: "auto"}).data if on_disk else variable.data)
 
 
@@ -105,7 +116,9 @@ def preparation_of(fit: xr.Dataset) -> Preparation:
     """What decompose did to the data before decomposing them."""
     entry = after(fit, schema.DECOMPOSE)
     transform = transform_of(fit) if entry["method"] == schema.CALIBRATED else None
-    return Preparation(transform, entry["centred_features"], flat(fit, schema.SAMPLE_MEAN), flat(fit, schema.SAMPLE_SCALE))
+    return Preparation(
+        transform, entry["centred_features"], flat(fit, schema.SAMPLE_MEAN), flat(fit, schema.SAMPLE_SCALE)
+    )
 
 
 @contextmanager
