@@ -25,7 +25,8 @@ sheet, *paths = sys.argv[1:]
 started = time.perf_counter()
 {call}
 seconds, status = time.perf_counter() - started, pathlib.Path("/proc/self/status")
-print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]) / 2**20 if status.exists() else "nan")
+peak = re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1] if status.exists() else "nan"
+print(seconds, float(peak) / 2**20)
 """
 
 

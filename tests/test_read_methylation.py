@@ -38,7 +38,8 @@ FORMATS = {
     "bismark zero-based": "chr1 100 101 75 3 1\nchr1 200 201 0 0 10\n",
     "bismark merged": "chr1 101 102 75.000000 3 1\nchr1 201 202 0.000000 0 10\n",
     "methyldackel": 'track~type="bedGraph"\nchr1 100 101 75 3 1\nchr1 200 201 0 0 10\n',
-    "report": "chr1 101 + 3 1 CG CGA\nchr1 102 - 0 0 CG CGT\nchr1 150 + 1 9 CHH CAA\nchr1 201 + 0 10 CG CGA\n",
+    "report": "chr1 101 + 3 1 CG CGA\nchr1 102 - 0 0 CG CGT\n"
+    "chr1 150 + 1 9 CHH CAA\nchr1 201 + 0 10 CG CGA\n",
     "methylkit": "chrBase chr base strand coverage freqC freqT\n"
     "chr1.101 chr1 101 F 4 75.00 25.00\nchr1.201 chr1 201 R 10 0.00 100.00\n",
     "methylkit bare": "chr1.101 chr1 101 F 4 75.00 25.00\nchr1.201 chr1 201 R 10 0.00 100.00\n",
@@ -53,7 +54,8 @@ FORMATS = {
     f"{bed9(100, 'm', '-')} 1 0.00 0 1 0 0 0 0 0\n{bed9(200, 'm,CG,0')} 10 0.00 0 10 0 0 0 0 0\n",
     "old modkit": f"{bed9(100, 'm')} 4~75.00~3~1~0~0~0~0~0\n{bed9(200, 'm')} 10~0.00~0~10~0~0~0~0~0\n",
     "windows": "\ufeffchr1 101 101 75 3 1\r\n\r\nchr1 201 201 0 0 10\r\n",
-    "spreadsheet": "Run~7;;;;;\nChr;Start;End;%;M;U\nchr1;101;101;75,0;3;1;\n;;;;;\nchr1;201;201;0,0;0;10;",
+    "spreadsheet": "Run~7;;;;;\nChr;Start;End;%;M;U\nchr1;101;101;75,0;3;1;\n;;;;;\nchr1;201;201;0,0;0;10;\n"
+    "Total;302;302;75,0;3;11",
     "gzip": gzip.compress(b"chr1\t101\t101\t75\t3\t1\nchr1\t201\t201\t0\t0\t10\n"),
 }
 
@@ -142,6 +144,7 @@ def test_depth_does_not_overflow(tmp_path):
         ("", {}, "no rows"),
         ("chr1 100 200 peak 0 +\n", {}, "is not a Bismark"),
         ("chr1 101 101 75 3 4\n", {}, "is not a Bismark"),
+        ('track~description="CpG~methylation~counts"\nchr1 100 101 7\n', {}, "depths, not levels"),
         ("chr1 100 1100 0.5\n", {}, "not a single site"),
         ("chr1 100 101 -2.5\n", {}, "neither a fraction nor a percentage"),
         ("chr1 100 101 50\n", {"min_depth": 5}, "no read counts"),
@@ -151,7 +154,7 @@ def test_depth_does_not_overflow(tmp_path):
         ("chr pos N X\nchr1 7 0 0\n", {}, "no covered site"),
         (FORMATS["dss"] + "chr1 101 5 5\n", {}, "chr1:101 twice"),
         (FORMATS["dss"] + "chr1 301 1,005 5\n", {}, "line 4: the depth '1,005'"),
-        (FORMATS["bismark"] + "chr1 301 30", {}, "line 3: the methylated is missing"),
+        (FORMATS["bismark"] + "chr1 301 30", {}, "line 3: the field 'methylated' is empty"),
         (FORMATS["bismark"], {"context": "CHH"}, "does not state each site's context"),
         (FORMATS["modkit"], {"modification": "a"}, "one of 'h', 'm'"),
     ],
@@ -238,6 +241,7 @@ def expected_calls(path):
     return table[table["depth"] > 0].set_index(["chrom", "start"])
 
 
+@pytest.mark.filterwarnings("ignore:.*holds whole CpGs")
 @pytest.mark.parametrize("folder", ["dss", "methylkit", "bedmethyl", "formats/methylation"])
 def test_real_files_match_pandas(shared, folder):
     folder = shared / "data" / folder

@@ -47,6 +47,7 @@ class Calls:
     depth: np.ndarray
     strand: np.ndarray  # 1 forward or both, -1 reverse, 0 not stated
     width: int
+    merged: bool
     has_depth: bool
 
 
@@ -63,6 +64,8 @@ def detect_format(head: Head) -> Format:
     }
     if {"chrom", "start", "depth"} <= set(named) and {"methylated", "percent"} & set(named):
         return Format(named, one_based=True)  # DSS and methylKit
+    if any("methylation counts" in line for line in head.preamble):
+        raise ValueError(f"{head.path} holds depths, not levels. Run MethylDackel without --counts.")
     width = head.width
     if width in (6, 7) and set(head.texts(2)) <= {"+", "-"}:
         return Format(_in_order("chrom start strand methylated unmethylated context"), one_based=True)
@@ -113,7 +116,7 @@ def _bedmethyl(head: Head) -> Format:
         places |= {"depth": 9, "percent": 10}
         if not {_label(text) for text in head.texts(3)} <= {"m", "h", "a"}:
             del places["modification"]
-    return Format(places, merged=set(head.texts(5)) == {"."}, is_bedmethyl=True)
+    return Format(places, merged="methylated" in places and set(head.texts(5)) == {"."}, is_bedmethyl=True)
 
 
 def _label(text: str) -> str:
@@ -159,7 +162,8 @@ def read_calls(path: PathLike, genome: Genome, context: str, modification: str) 
             )
         order = order[first]
         loci, methylated, depth, strand = loci[order], methylated[order], depth[order], strand[order]
-    return Calls(loci, methylated, depth, strand, min(widths), "level" not in form.places)
+    width = min(widths)
+    return Calls(loci, methylated, depth, strand, width, form.merged or width > 1, "level" not in form.places)
 
 
 def _block_calls(

@@ -146,4 +146,8 @@ def _peaks(genome: Genome, peaks: Any) -> pd.DataFrame:
         table = genome.table(*merge_spans(*map(np.concatenate, zip(*spans, strict=True))))
         return table.sort_values([schema.CHROM, schema.START], ignore_index=True)
     table = genome.table(*spans[0])
-    return table.assign(peak=given[NAME].to_numpy()) if NAME in given and given[NAME].ne(".").any() else table
+    return (
+        table.assign(peak=given[NAME].to_numpy())
+        if NAME in given and not given[NAME].isin(["", "."]).all()
+        else table
+    )

@@ -109,7 +109,7 @@ class _Cohort:
         if not calls.has_depth:
             self._scale(calls, path)
         self.widths.append(calls.width)
-        self.merged[calls.width > 1] = path
+        self.merged[calls.merged] = path
         arrays = {"loci": calls.loci, "methylated": calls.methylated, "depth": calls.depth}
         if not self.pool_strands:
             return self._admit(arrays)

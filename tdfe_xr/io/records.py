@@ -12,14 +12,17 @@ from typing import Any
 
 import pandas as pd
 
+from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_MASK
 from tdfe_xr.io.sheets import plain_name
 from tdfe_xr.io.text import PathLike, not_utf8, open_bytes, open_text
 
 _BLOCK_BYTES = 2**23
 _HEAD_LINES = 500
-_REMARK = re.compile(r'"?(#|track\s|browser\s)|[\s,;"]*$')
-_MISSING = ("", ".", "NA", "NaN", "nan")
+_REMARK = re.compile(r'"?(#|track\s|browser\s|total\b)|[\s,;"]*$', re.IGNORECASE)
+_CHROMOSOME = re.compile(r"chr(\d+|[XYM])")
+_NUMBER = re.compile(r"-?\d[\d.,eE+\s]*")
+_MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan")
 
 # For each column to read, its place in a row and its type. An int is a count or a position, so it is
 # never negative; a float may be missing; a str comes back as a categorical.
@@ -68,16 +71,17 @@ def read_head(path: PathLike) -> Head:
         while all(map(_REMARK.match, lines[-2:])) and (more := list(islice(stream, _HEAD_LINES))):
             lines += more
     content = {number: line for number, line in enumerate(lines) if not _REMARK.match(line)}
-    found = {
-        separator: {n: row for n, line in content.items() if _has_position(row := _split(line, separator))}
-        for separator in "\t;, "
+    separator = _separator(list(content.values()))
+    rows = {
+        number: row for number, line in content.items() if (row := _split(line, separator)) and _is_data(row)
     }
-    separator = next((s for s, rows in found.items() if 2 * len(rows) >= max(map(len, found.values()))))
-    if not (rows := found[separator]):
+    if not rows:
         raise ValueError(f"{path} has no rows with a chromosome and a position. Check that it is complete.")
     # A title may hold a number too, but it is shorter than a row.
     shortest = min(mode(map(len, reversed(rows.values()))), 3)
-    rows = {number: row for number, row in rows.items() if len(row) >= shortest}
+    rows = {
+        number: row for number, row in rows.items() if len(row) >= shortest or _CHROMOSOME.fullmatch(row[0])
+    }
     first = min(rows)
     if separator == "\t" and len(rows[first]) == 10 and len(lines[first].split()) == 18:
         separator = " "  # modkit before 0.3 put spaces between its last columns
@@ -88,6 +92,14 @@ def read_head(path: PathLike) -> Head:
         header = ["", *header]
     header = header if len(header) >= len(rows[first]) else []
     return Head(path, separator, lines[:first], header, list(rows.values()))
+
+
+def _separator(lines: list[str]) -> str:
+    for separator in "\t;":
+        if 2 * sum(separator in line for line in lines) >= len(lines):
+            return separator
+    # Only the first word tells, since BED has commas inside its later fields.
+    return "," if any("," in word for word in lines[-1].split()[:1]) else " "
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -101,8 +113,8 @@ def _split(line: str, separator: str) -> list[str]:
     return fields
 
 
-def _has_position(row: list[str]) -> bool:
-    return any(re.fullmatch(r"-?\d+(\.\d+)?(e\+?\d+)?", field) for field in row[1:])
+def _is_data(row: list[str]) -> bool:
+    return bool(_CHROMOSOME.fullmatch(row[0])) or any(map(_NUMBER.fullmatch, row[1:]))
 
 
 def read_blocks(head: Head, columns: Columns) -> Iterator[pd.DataFrame]:
@@ -150,7 +162,10 @@ def _parse_clean(block: bytes, head: Head, columns: Columns) -> pd.DataFrame | N
             return None
         if kind is str:
             texts = column.cat.categories.tolist()
-            if any(text != text.strip() or (place == 0 and _REMARK.match(text)) for text in texts):
+            if any(
+                text != text.strip() or ((place == 0 or name == schema.CHROM) and _REMARK.match(text))
+                for text in texts
+            ):
                 return None
     return rows
 
@@ -181,10 +196,10 @@ def _parse_untidy(block: bytes, head: Head, columns: Columns, first_line: int) -
 
 
 def _convert(text: str, kind: type, name: str) -> Any:
+    if not text and (kind is int or name == schema.CHROM):
+        raise ValueError(f"the field {name!r} is empty")
     if kind is str:
         return text
-    if not text:
-        raise ValueError(f"the {name} is missing")
     try:
         number = math.nan if text in _MISSING else float(text.replace(",", ".") if kind is float else text)
     except ValueError:
