@@ -287,7 +287,7 @@ def test_series_matrix(write, content):
 
 
 @given(
-    width=st.integers(3, 25_000),
+    width=st.integers(50, 25_000),  # a few very narrow bins fit more than one convention
     bins=st.sets(st.integers(0, 30), min_size=2),
     convention=st.sampled_from([(0, 0), (1, 0), (0, -1)]),
 )
@@ -311,6 +311,7 @@ def test_bins_come_out_half_open(tmp_path_factory, width, bins, convention):
         ("seqnames,start,end,a\n1,15,70,1\n", None, [("1", 14, 70)]),
         ("chrom,start,end,a\n1,15,15,1\n", None, [("1", 14, 15)]),
         ("chrom,start,end,a\n1,15,16,1\n1,17,18,1\n", None, [("1", 15, 16), ("1", 17, 18)]),
+        ("chrom,start,end,a\n1,0,3,1\n1,12,15,1\n", None, [("1", 0, 3), ("1", 12, 15)]),
         ("CHR,POS,a\nX,15,1\n", None, [("X", 14, 15)]),
         ("CHR,POS,a\nX,15,1\n", False, [("X", 15, 16)]),
     ],

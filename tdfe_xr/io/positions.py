@@ -104,8 +104,10 @@ def _infer_shift(chrom: np.ndarray, start: np.ndarray, end: np.ndarray) -> tuple
     if not len(gaps):
         return (0, 0) if (start == 0).any() else (1, 0) if (start == end).any() else None
     width = np.median(end - start) + 1
-    # Bins that hold both their ends: 1-1000, 1001-2000, or 0-999, 1000-1999. Some may be filtered out.
+    # Bins run 0-1000, 1000-2000; or 1-1000, 1001-2000; or 0-999, 1000-1999. Some may be filtered out.
     if width > 2:
+        if (start % (width - 1) == 0).all():
+            return 0, 0
         if (start % width == 1).all():
             return 1, 0
         if (start % width == 0).all() and not (gaps == 0).any():
