@@ -1,6 +1,7 @@
 """PCA- and tensor-decomposition-based feature extraction with an optimised SD."""
 
 from tdfe_xr import accessors, datasets
+from tdfe_xr.downstream.pseudobulk import pseudobulk
 from tdfe_xr.io.coverage import read_coverage
 from tdfe_xr.io.methylation import read_methylation
 from tdfe_xr.io.quantifications import read_quantifications
@@ -15,6 +16,7 @@ __all__ = [
     "datasets",
     "from_matrix",
     "load",
+    "pseudobulk",
     "read_coverage",
     "read_methylation",
     "read_quantifications",

@@ -8,6 +8,9 @@ import xarray as xr
 from anndata import AnnData, register_anndata_namespace
 
 from tdfe_xr import schema
+from tdfe_xr.downstream import within
+from tdfe_xr.downstream.enrich import enrich
+from tdfe_xr.downstream.rankings import rank_genes_groups, ranking, rankings
 from tdfe_xr.io import store
 from tdfe_xr.plotting import decomposition, diagnostics, enrichment, features, genome
 from tdfe_xr.steps import convert, in_place, results, state
@@ -79,6 +82,10 @@ class _Results(_Accessor):
     tucker = _on_xarray(results.tucker)
     permutation_check = _on_xarray(permutation_check)
     save = _on_xarray(store.save)
+    select_within = _on_xarray(within.select_within)
+    enrich = _on_xarray(enrich)
+    ranking = _on_xarray(ranking)
+    rankings = _on_xarray(rankings)
 
     @property
     def pl(self) -> Plots:
@@ -102,6 +109,7 @@ class ArrayAccessor(_Results):
     optimize_sd = _method(optimize_sd)
     select = _method(select)
     subset = _method(results.subset)
+    rank_genes_groups = _method(rank_genes_groups)
     to_anndata = _method(convert.to_anndata)
 
 
@@ -118,3 +126,21 @@ class AnnDataAccessor(_Results):
     select = _method(in_place.select)
     subset = _method(in_place.subset)
     to_xarray = _method(convert.to_xarray)
+
+    def rank_genes_groups(self, adata: AnnData | None = None, *, key: str = schema.KEY, **options: Any) -> Any:
+        """Write the result under ``key`` in scanpy's form, to this AnnData unless another is given."""
+        fit = convert.to_xarray(self._obj, key=key)
+        return rank_genes_groups(fit, self._obj if adata is None else adata, **options)
+
+
+class LevelsAccessor(_Accessor):
+    """``.tdfe`` on the result of `select_within`. Tables are long, with the level first in their index."""
+
+    table = _method(within.for_each_level(results.table))
+    enrich = _method(within.for_each_level(enrich))
+    summary = _method(within.summary)
+    rankings = _method(rankings)
+    rank_genes_groups = _method(rank_genes_groups)
+
+
+within.FitsByLevel.tdfe = property(LevelsAccessor)

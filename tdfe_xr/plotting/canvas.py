@@ -1,6 +1,7 @@
 """What the plots share: axes, literal text, colours and clouds of any number of points."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -114,12 +115,15 @@ def grid_cells(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def cloud(
-    ax: "Axes", x: np.ndarray, y: np.ndarray, cells: np.ndarray, shown: np.ndarray, colour: str
+    ax: "Axes", x: np.ndarray, y: np.ndarray, cells: np.ndarray, kinds: np.ndarray, colours: list[str]
 ) -> None:
-    """One point for each occupied cell, darker where it stands for more. No outlier is lost."""
-    from matplotlib.colors import to_rgb
+    """One point for each occupied cell, darker where it stands for more, so that no outlier is lost.
 
-    rows = np.flatnonzero(shown & (cells >= 0))
+    ``kinds`` gives each point's colour. A point in cell -1 is left out.
+    """
+    from matplotlib.colors import to_rgba_array
+
+    rows = np.flatnonzero(cells >= 0)
     if not len(rows):
         return
     counts = np.bincount(cells[rows])
@@ -127,7 +131,36 @@ def cloud(
     member[cells[rows]] = rows
     occupied = np.flatnonzero(counts)
     occupied = occupied[np.argsort(counts[occupied], kind="stable")]
-    crowding = np.log(counts[occupied]) / np.log(max(counts.max(), 30))
-    colours = np.outer(1 - 0.6 * crowding, to_rgb(colour))
-    size = 14 if len(x) < 1000 else 5
-    ax.scatter(x[member[occupied]], y[member[occupied]], s=size, c=colours, linewidths=0, rasterized=True)
+    rows, crowding = member[occupied], np.log(counts[occupied]) / np.log(max(counts.max(), 30))
+    shades = to_rgba_array(colours)[kinds[rows].astype(int), :3] * (1 - 0.6 * crowding[:, None])
+    ax.scatter(x[rows], y[rows], s=14 if len(x) < 2000 else 5, c=shades, linewidths=0, rasterized=True)
+
+
+def name_points(ax: "Axes", points: np.ndarray, names: list[str]) -> None:
+    """Put each name at the first free place around its point. A name that finds none is left out."""
+    ax.autoscale_view()
+    size = ax.bbox.size * 72 / ax.figure.dpi * (0.85, 1)  # in points, less what a legend may yet take
+    places = (ax.transScale + ax.transLimits).transform(points) * size
+    taken = [(x - 3, x + 3, y) for x, y in places]
+    for point, (x, y), name in zip(points, places, names, strict=True):
+        width = 0.6 * SMALL * len(name)
+        for dy, dx in product((0, 9, -9, 18, -18), (5, -5)):
+            left, level = x + (dx if dx > 0 else dx - width), y + dy
+            clear = all(abs(level - at) > SMALL or a > left + width or left > b for a, b, at in taken)
+            if clear and 0 < left < size[0] - width and 3 < level < size[1] - 3:
+                taken.append((left, left + width, level))
+                line = {"arrowstyle": "-", "lw": 0.4, "shrinkA": 0, "shrinkB": 1, "relpos": (dx < 0, 0.5)}
+                style: dict[str, Any] = {
+                    "ha": "left" if dx > 0 else "right",
+                    "va": "center",
+                    "fontsize": SMALL - 1,
+                }
+                ax.annotate(
+                    name,
+                    point,
+                    (dx, dy),
+                    textcoords="offset points",
+                    arrowprops=line if dy else None,
+                    **style,
+                )
+                break

@@ -57,10 +57,8 @@ def samples(
     x, y = places[:, pair[0]], places[:, pair[1]] if pair[1:] else np.zeros(len(places))
     canvas.dots(ax, x, y, column, float(np.clip(3000 / len(x), 6, 60)))
     if len(x) <= _MOST_NAMED:
-        for name, point in zip(table.index, zip(x, y, strict=True), strict=True):
-            style = {"textcoords": "offset points", "ha": "center", "fontsize": SMALL - 2}
-            ax.annotate(literal(name, 20), point, (0, 5), **style)
-        ax.margins(0.14)
+        ax.margins(0.12)
+        canvas.name_points(ax, np.column_stack([x, y]), [literal(name, 20) for name in table.index])
     shares = reading.values(fit, schema.EXPLAINED) if schema.EXPLAINED in fit else []
     for axis, at in zip((ax.xaxis, ax.yaxis), pair, strict=False):
         axis.set_label_text(

@@ -17,11 +17,12 @@ from tdfe_xr.steps.results import strongest_first
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LINEAR_STRENGTH = 80
 _MOST_LABELS = 60  # rows or columns of a heatmap that can still be named
 
 
 def ma(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
-    """Each feature's effect against its mean signal.
+    """Each feature's effect against its mean signal; for signal that all samples share, its z-score.
 
     Parameters
     ----------
@@ -34,11 +35,16 @@ def ma(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     -------
     matplotlib.axes.Axes
     """
-    labels = {"ylabel": reading.effect_label(fit), "xlabel": reading.signal_label(fit)}
+    shared = reading.is_shared_signal(fit)
     ax = canvas.axes(ax)
-    feature_cloud(ax, fit, reading.values(fit, schema.MEAN), reading.values(fit, schema.EFFECT))
+    feature_cloud(
+        ax,
+        fit,
+        reading.values(fit, schema.MEAN),
+        reading.values(fit, schema.ZSCORE if shared else schema.EFFECT),
+    )
     ax.axhline(0, color=DARK, lw=0.6)
-    ax.set(**labels)
+    ax.set(xlabel=reading.signal_label(fit), ylabel="z-score" if shared else reading.effect_label(fit))
     return ax
 
 
@@ -65,63 +71,44 @@ def volcano(fit: xr.Dataset, label: str | None = None, n: int = 10, *, ax: "Axes
     rows = _strongest(fit, n) if schema.SELECTED in fit else np.arange(0)
     names = reading.feature_names(fit, rows, label)
     ax = canvas.axes(ax)
-    feature_cloud(ax, fit, effect, strength)
-    ax.set(xlabel=xlabel, ylabel="-log10 P")
-    _name_points(ax, np.column_stack([effect[rows], strength[rows]]), names)
+    strength_cloud(ax, fit, effect)
+    ax.set_xlabel(xlabel)
+    canvas.name_points(ax, np.column_stack([effect[rows], strength[rows]]), names)
     return ax
 
 
 def feature_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, y: np.ndarray, pale: Any = False) -> None:
     """All features in grey, or a lighter grey where ``pale``, under the selected ones in colour."""
-    cells = canvas.grid_cells(x, y)
-    selected = reading.values(fit, schema.SELECTED) if schema.SELECTED in fit else np.zeros(len(x), bool)
-    canvas.cloud(ax, x, y, cells, ~(selected | pale), GREY)
-    canvas.cloud(ax, x, y, cells, ~selected & pale, "#dedede")
+    cells = canvas.grid_cells(x, ax.yaxis.get_transform().transform(y))
+    selected = reading.values(fit, schema.SELECTED) if schema.SELECTED in fit else False
+    canvas.cloud(ax, x, y, np.where(selected, -1, cells), np.broadcast_to(pale, len(x)), [GREY, "#dedede"])
     ax.set_title(reading.title(fit), fontsize=10, pad=20)
+    ax.locator_params("x", nbins=6)
     if schema.SELECTED not in fit:
         return
-    sides = [("selected", selected, UP)]
-    if reading.asked(fit)["n_directions"] == 1:
-        higher = reading.values(fit, schema.ZSCORE) > 0
-        sides = [("up", selected & higher, UP), ("down", selected & ~higher, DOWN)]
-    for _, shown, colour in sorted(sides, key=lambda side: -side[1].sum()):
-        canvas.cloud(ax, x, y, cells, shown, colour)
-    keys = [(f"{shown.sum():,} {name}", colour) for name, shown, colour in sides]
-    keys.append((f"FDR {state.after(fit, schema.SELECT)['fdr']:g}", "none"))
+    lower, entry = reading.values(fit, schema.ZSCORE) < 0, state.after(fit, schema.SELECT)
+    canvas.cloud(ax, x, y, np.where(selected, cells, -1), lower, [UP, DOWN])
+    total, down = np.count_nonzero(selected), np.count_nonzero(selected & lower)
+    keys = [(f"{total - down:,} up", UP), (f"{down:,} down", DOWN)]
+    keys = keys if reading.asked(fit)["n_directions"] == 1 else [(f"{total:,} selected", UP)]
     place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0, "handletextpad": 0}
-    canvas.legend(ax, keys, ncols=3, columnspacing=0.5, **place)
+    canvas.legend(ax, [*keys, (f"FDR {entry['fdr']:g}", "none")], ncols=3, columnspacing=0.5, **place)
+
+
+def strength_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, pale: Any = False) -> None:
+    """`feature_cloud` of -log10 P, whose axis turns logarithmic where a few features dwarf the rest."""
+    strength = reading.values(fit, schema.NEG_LOG10_P)
+    if np.fmax.reduce(strength) > _LINEAR_STRENGTH:
+        ax.set_yscale("symlog", linthresh=10)
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+    feature_cloud(ax, fit, x, strength, pale)
+    ax.set(ylabel="-log10 P", ymargin=0.08)
+    ax.set_ylim(bottom=0)
 
 
 def _strongest(fit: xr.Dataset, n: int) -> np.ndarray:
     rows = np.flatnonzero(reading.values(fit, schema.SELECTED))
     return rows[strongest_first(reading.values(fit, schema.NEG_LOG10_P)[rows])[: max(n, 0)]]
-
-
-def _name_points(ax: "Axes", points: np.ndarray, names: list[str]) -> None:
-    """Put each name at the first free place around its point. Sizes are in typographic points."""
-    ax.autoscale_view()
-    size = ax.bbox.size * 72 / ax.figure.dpi
-    taken: list[tuple[float, float, float]] = []
-    for point, (x, y), name in zip(points, ax.transLimits.transform(points) * size, names, strict=True):
-        width = 0.66 * SMALL * len(name)
-        for dx, dy in ((dx, dy) for dy in (0, 9, -9, 18, -18) for dx in (5, -5)):
-            left, level = x + (dx if dx > 0 else dx - width), y + dy
-            inside = 0 < left < size[0] - width and 0 < level < size[1] - 3
-            if inside and not any(
-                abs(level - at) < SMALL + 1 and a < left + width and left < b for a, b, at in taken
-            ):
-                taken.append((left, left + width, level))
-                line = {"arrowstyle": "-", "lw": 0.4, "shrinkA": 0, "shrinkB": 1, "relpos": (dx < 0, 0.5)}
-                style = {"ha": "left" if dx > 0 else "right", "va": "center", "fontsize": SMALL - 1}
-                ax.annotate(
-                    name,
-                    point,
-                    (dx, dy),
-                    textcoords="offset points",
-                    arrowprops=line if dy else None,
-                    **style,
-                )
-                break
 
 
 def heatmap(

@@ -1,17 +1,18 @@
 """Plots along the genome: Manhattan, and one region's signal by group."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.io.chromosomes import Genome, chrom_key
 from tdfe_xr.messages import listing
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DOWN, SMALL, literal
-from tdfe_xr.plotting.features import feature_cloud
+from tdfe_xr.plotting.features import strength_cloud
 from tdfe_xr.steps import state
 from tdfe_xr.steps.labels import column_of
 
@@ -47,14 +48,13 @@ def manhattan(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     x = starts + (lefts - first)[codes] if len(names) > 1 else starts
 
     ax = canvas.axes(ax, (10, 3.6))
-    strength = reading.values(fit, schema.NEG_LOG10_P)
-    feature_cloud(ax, fit, np.where(placed, x, np.nan), strength, pale=codes % 2 == 1)
-    ax.set(ylabel="-log10 P", xmargin=0.01, ylim=(0, None))
+    strength_cloud(ax, fit, np.where(placed, x, np.nan), pale=codes % 2 == 1)
+    ax.margins(x=0.01)
     if len(names) == 1:
         _label_positions(ax, names[0])
         return ax
     centres, named, reach = lefts + widths / 2, [], -np.inf
-    labels = [literal(_bare(name), 12) for name in names]
+    labels = [literal(chrom_key(name), 12) for name in names]
     letter = lefts[-1] + widths[-1]
     letter *= 0.62 * SMALL / (ax.bbox.width * 72 / ax.figure.dpi)
     for at, label in enumerate(labels):
@@ -76,29 +76,19 @@ def _positions(fit: xr.Dataset) -> tuple[np.ndarray, list[str], np.ndarray]:
         )
     codes, found = pd.factorize(reading.values(fit, schema.CHROM))
     starts = pd.Series(reading.values(fit, schema.START)).to_numpy(float, na_value=np.nan)
-    names = sorted(map(str, found), key=_natural)
-    ranks = np.append(pd.Index(names).get_indexer([str(name) for name in found]), -1)
+    genome = Genome()
+    own, order = genome.codes(found), genome.order()
+    names, ranks = [genome.names[code] for code in order], np.append(np.argsort(order)[own], -1)
     codes = np.where(starts >= 0, ranks[codes], -1)
     if not (codes >= 0).any():
         raise ValueError("No feature has a position. Check the annotations 'chrom' and 'start'.")
     return codes, names, starts
 
 
-def _bare(name: str) -> str:
-    return re.sub("^chr(?=.)", "", name, flags=re.IGNORECASE)
-
-
-def _natural(name: str) -> tuple[Any, ...]:
-    """Numbered chromosomes, then X and Y, then the rest with their numbers in order."""
-    bare = _bare(name)
-    parts = re.split(r"(\d+)", bare)
-    return not bare.isdecimal(), bare not in ("X", "Y"), [int(p) if p.isdecimal() else p for p in parts]
-
-
 def _label_positions(ax: "Axes", chrom: str) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(7, steps=(1, 2, 5, 10), integer=True))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.set_xlabel(f"Position on {literal(chrom)}")
 
@@ -135,7 +125,7 @@ def region(fit: xr.Dataset, where: str, by: str | None = None, *, ax: "Axes | No
 
     windows = np.unique(middles, return_inverse=True)[1]
     if averaged := windows.max() >= _WINDOWS:
-        windows = ((middles - middles.min()) * (_WINDOWS - 1) / np.ptp(middles)).astype(int)
+        windows = ((middles - middles.min()) * _WINDOWS / (np.ptp(middles) + 1)).astype(int)
     x = pd.Series(middles).groupby(windows).mean().to_numpy()
     signal = _window_means(fit, rows, windows).iloc[:, samples]
     # A line is not drawn across a stretch without features.
@@ -172,9 +162,7 @@ def _locate(fit: xr.Dataset, where: str) -> tuple[str, np.ndarray, np.ndarray, t
     text = str(where).strip()
     parts = re.fullmatch(r"(.+):\s*(\d[\d,_]*)\s*(?:-|\u2013|\.\.)\s*(\d[\d,_]*)", text)
     chrom = parts[1].strip() if parts else text
-    matches = [name for name in names if name == chrom] or [
-        n for n in names if _bare(n).lower() == _bare(chrom).lower()
-    ]
+    matches = [name for name in names if chrom_key(name) == chrom_key(chrom)]
     if not matches:
         raise ValueError(
             f"{where!r} is not a region such as 'chr1:1000-2000' on one of the chromosomes {listing(names, 30)}."

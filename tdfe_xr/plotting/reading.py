@@ -7,8 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.numerics import hosvd
 from tdfe_xr.plotting.canvas import literal
 from tdfe_xr.steps import state
+from tdfe_xr.steps.choice import CONSTANT
 from tdfe_xr.steps.labels import annotations, column_of, has_level, sample_table
 from tdfe_xr.steps.results import describe_contrast
 
@@ -64,9 +66,8 @@ def data_rows(fit: xr.Dataset, rows: np.ndarray | slice) -> np.ndarray:
 def feature_names(fit: xr.Dataset, rows: np.ndarray, label: str | None) -> list[str]:
     """The annotation ``label`` where there is one; otherwise the id, the position or the row number."""
     dim = state.dims_of(fit)[0]
-    table = annotations(
-        fit.coords.to_dataset().isel({dim: rows}, missing_dims="ignore").assign(_=(dim, rows)), [dim]
-    )
+    # The statistic keeps the dimension, which may have no coordinate.
+    table = annotations(fit[[schema.SCORE]].isel({dim: rows}), [dim])
     if dim in table:
         names = table[dim].astype(object)
     elif set(POSITION) <= set(table):
@@ -101,7 +102,6 @@ def signal_label(fit: xr.Dataset) -> str:
 
 def is_shared_signal(fit: xr.Dataset) -> bool:
     """Whether the direction is the constant one, which compares no samples."""
-    direction = values(fit, schema.DIRECTION).ravel()
-    return not asked(fit)["contrast"] and direction.sum() ** 2 > 0.5 * len(direction) * (
-        direction @ direction
+    return not asked(fit)["contrast"] and bool(
+        hosvd.constancy(values(fit, schema.DIRECTION).ravel()) > CONSTANT
     )

@@ -1,0 +1,287 @@
+"""The ``tdfe`` command: a table, an h5ad file or a Zarr store in, a results table and a figure out."""
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+import anndata as ad
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.io import store
+from tdfe_xr.io.sheets import read_sheet
+from tdfe_xr.io.tables import read_table
+from tdfe_xr.messages import TdfeWarning, listing
+from tdfe_xr.steps import convert, state
+from tdfe_xr.steps.labels import as_coords, features_first, sample_table
+from tdfe_xr.steps.matrix import match_sheet
+from tdfe_xr.steps.significance import NAIVE, check_share
+
+_SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
+_FIGURES = (".png", ".pdf", ".svg")
+_TABLE_OPTIONS = ("features", "depth", "annotations", "one_based", "decimal", "worksheet")
+# Text that a spreadsheet would run. A lone sign, as for a strand, and a plain number are harmless.
+_FORMULA = re.compile(r"(?![-+]?[\d.]*\Z)\s*[=+\-@]")
+_EXAMPLES = """\
+examples:
+  tdfe counts.csv -s samples.csv -c dex treated control -o genes.tsv
+  tdfe counts.csv -s samples.csv -c dex treated control --covariates donor -o genes.csv
+  tdfe bulk.h5ad --layer counts -c condition stim ctrl --within cell_type=B -o b_cells.tsv
+  tdfe bins.zarr --method published --component 1 --selected-only -o peaks.tsv.gz
+
+The exit status is 0 on success, 1 for bad input and 2 for bad options."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"tdfe: error: {message}. See tdfe --help.\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="tdfe",
+        usage="tdfe DATA [-s SHEET] -c COLUMN [A [B]] -o TABLE [options]",
+        description="Select the features that differ between samples. Writes a table and an overview figure.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"tdfe {version('tdfe-xr')}")
+    add = parser.add_argument_group("input").add_argument
+    add(
+        "data",
+        metavar="DATA",
+        help="a features x samples table (text or Excel), an h5ad file or a Zarr store",
+    )
+    add(
+        "-s",
+        "--samples",
+        metavar="SHEET",
+        help="a sample sheet, matched by id; adds to the data's annotations",
+    )
+    add("--layer", help="the layer of an AnnData to use (default: X)")
+    add("--kind", choices=schema.KINDS, help="what the values are (default: told from them)")
+    add("--size-factors", metavar="COLUMN", help="what to divide each sample by, such as spike-in reads")
+
+    question = parser.add_argument_group("question")
+    add = question.add_mutually_exclusive_group(required=True).add_argument
+    contrast = "COLUMN A B is A against B, and COLUMN A is A against the rest; COLUMN alone is any difference, or a trend"
+    add("-c", "--contrast", nargs="+", action="extend", metavar=("COLUMN", "LEVEL"), help=contrast)
+    add("--component", type=int, metavar="N", help="a sample component, instead of a contrast")
+    add = question.add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+    add("--covariates", **names, help="annotations to account for, such as the donor or the batch")
+    add("--within", action="append", type=_level, metavar="COLUMN=LEVEL", help="compare only these samples")
+    add("--fold", **names, help="arrange the samples as a tensor with these modes")
+    add("--replicate", metavar="COLUMN", help="the annotation that pairs samples across --fold")
+    add("--method", choices=schema.METHODS, default=schema.CALIBRATED, help="default: %(default)s")
+    add("--sd", type=_sd, help="a fixed SD, or 'naive' (default: optimised)")
+    add("--fdr", type=float, default=0.01, help="the false discovery rate (default: %(default)s)")
+
+    add = parser.add_argument_group("output, which replaces that of an earlier run").add_argument
+    add(
+        "-o", "--output", required=True, metavar="TABLE", help="the results: .tsv or .csv, and optionally .gz"
+    )
+    add("--figure", metavar="FILE", help="the overview: .png, .pdf or .svg (default: TABLE's name with .png)")
+    add("--selected-only", action="store_true", help="leave out the features that are not selected")
+    add("--label", metavar="COLUMN", help="the feature annotation that names genes in the figure")
+
+    add = parser.add_argument_group("reading a table").add_argument
+    add("--features", metavar="FILE", help="feature annotations or a probe manifest, joined by id")
+    add("--depth", metavar="FILE", help="total reads; DATA then holds methylated reads")
+    add("--annotations", **names, help="columns of numbers that are not samples")
+    add("--one-based", action=argparse.BooleanOptionalAction, help="whether start positions count from 1")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where it is ambiguous")
+    add("--worksheet", metavar="NAME", help="the worksheet of a workbook (default: the first)")
+    return parser
+
+
+def _level(text: str) -> tuple[str, str]:
+    column, equals, level = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=LEVEL")
+    return column, level
+
+
+def _sd(text: str) -> float | str:
+    try:
+        return text if text == NAIVE else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor 'naive'") from None
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command.
+
+    Parameters
+    ----------
+    argv
+        The arguments; by default, those of the process.
+
+    Returns
+    -------
+    int
+        The exit status.
+    """
+    options = _parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", TdfeWarning)
+        warnings.showwarning = lambda message, *_: _say("warning", message)  # type: ignore[assignment]
+        try:
+            _run(options)
+        except (ValueError, OSError, ImportError, MemoryError) as error:
+            _say("error", str(error) or "There is not enough memory.")
+            return 1
+        except KeyboardInterrupt:
+            _say("error", "Interrupted.")
+            return 130
+    return 0
+
+
+def _say(level: str, message: Any) -> None:
+    """One line, which names options as the command spells them."""
+    text = " ".join(str(message).split())
+    text = re.sub(r"(?:\.tdfe\.)?decompose\((method='\w+')\)", r"\1", text).replace(
+        ".tdfe.pl.sd()", "the figure"
+    )
+    spelt = "|".join(
+        [*_TABLE_OPTIONS, "samples", "layer", "kind", "method", "sd", "contrast", "component", "covariates"]
+    )
+    text = re.sub(
+        rf"(?<![\w'])({spelt})=(\S?)",
+        lambda found: _flag(found[1]) + " " * (found[2] not in ".,") + found[2],
+        text,
+    )
+    print(f"tdfe: {level}: {text}", file=sys.stderr)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _run(options: argparse.Namespace) -> None:
+    from matplotlib.figure import Figure
+
+    table_path, figure_path = _outputs(options)
+    check_share("--fdr", options.fdr)
+    if options.replicate and not options.fold:
+        raise ValueError("--replicate goes with --fold. To pair the samples of a matrix, use --covariates.")
+    within = dict(options.within or ())
+    if len(within) < len(options.within or ()):
+        raise ValueError("--within takes one level of each column.")
+    x = _read(options)
+    if options.fold:
+        x = x.tdfe.fold(*options.fold, replicate=options.replicate)
+    fit = (
+        x.tdfe.decompose(options.method, kind=options.kind, size_factors=options.size_factors)
+        .tdfe.optimize_sd(
+            options.contrast, options.component, within=within, covariates=options.covariates, sd=options.sd
+        )
+        .tdfe.select(options.fdr)
+    )
+    figure = fit.tdfe.pl.overview(label=options.label, figure=Figure((14, 8), layout="constrained"))
+    table = _spreadsheet_safe(fit.tdfe.table(selected_only=options.selected_only))
+    with ExitStack() as stack:
+        # Both files are finished beside their places, under their own names, before either is moved in.
+        staged = {
+            path: Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix=".tdfe-", dir=path.parent)), path.name
+            )
+            for path in (table_path, figure_path)
+        }
+        table.to_csv(
+            staged[table_path], sep=_SEPARATORS[_plain(table_path).suffix.lower()], lineterminator="\n"
+        )
+        figure.savefig(staged[figure_path], dpi=120)
+        for path, finished in staged.items():
+            finished.replace(path)
+    print(f"{fit.tdfe.summary()}\n{'Wrote:':<12}{table_path} and {figure_path}")
+
+
+def _plain(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def _outputs(options: argparse.Namespace) -> tuple[Path, Path]:
+    """The two files to write, checked before any work is spent."""
+    table = Path(options.output).expanduser()
+    if _plain(table).suffix.lower() not in _SEPARATORS:
+        raise ValueError(f"--output must end in {listing(_SEPARATORS)}, and optionally .gz; it is {table}.")
+    figure = Path(options.figure).expanduser() if options.figure else _plain(table).with_suffix(".png")
+    if figure.suffix.lower() not in _FIGURES:
+        raise ValueError(f"--figure must end in {listing(_FIGURES)}; it is {figure}.")
+    given = (options.data, options.samples, options.features, options.depth)
+    inputs = [path for name in given if name and (path := Path(name).expanduser()).exists()]
+    for path in (table, figure):
+        for place in filter(Path.exists, (path, *path.resolve().parents)):
+            if any(place.samefile(source) for source in inputs):
+                raise ValueError(f"Writing {path} would change the input {place}. Choose another name.")
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder. Name a file.")
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise ValueError(f"There is no folder {path.parent} to write in. Make it, or choose another.")
+    return table, figure
+
+
+def _read(options: argparse.Namespace) -> xr.DataArray:
+    path = Path(options.data).expanduser()
+    if not path.exists():
+        raise ValueError(f"There is no file or store {path}. Check the path.")
+    is_table, is_store = not path.is_dir() and path.suffix.lower() != ".h5ad", store.is_store(path)
+    if options.layer and (is_table or is_store):
+        raise ValueError(f"--layer is for an AnnData, which {path} is not.")
+    reading = {name: value for name in _TABLE_OPTIONS if (value := getattr(options, name)) not in (None, [])}
+    if is_table:
+        return read_table(path, options.samples, **reading)
+    if reading:
+        raise ValueError(f"{_flag(next(iter(reading)))} is for a table, which {path} is not.")
+    stored = store.load(path) if is_store else _read_anndata(path, options.layer)
+    if isinstance(stored, xr.DataTree):
+        raise ValueError(f"{path} holds several layers. Save one of them, or analyse the tree in Python.")
+    x = features_first(state.data_of(stored))
+    return _with_sheet(x, options.samples) if options.samples else x
+
+
+def _read_anndata(path: Path, layer: str | None) -> xr.DataArray:
+    try:
+        adata = ad.experimental.read_lazy(path) if path.is_dir() else ad.read_h5ad(path, backed="r")
+    except Exception as error:  # each library under anndata has its own kinds
+        raise ValueError(
+            f"{path} is not a whole h5ad file or Zarr store ({error}). Write it again."
+        ) from error
+    return convert.labelled(adata, {"layer": layer, "fold": []}, schema.KEY, annotated=True)
+
+
+def _with_sheet(x: xr.DataArray, source: str) -> xr.DataArray:
+    """The data with a sheet's columns, which replace sample annotations of the same names."""
+    ids = sample_table(x).index
+    sheet = match_sheet(read_sheet(source, set(ids)), ids).drop(columns=list(x.dims), errors="ignore")
+    taken = [name for name, coord in x.coords.items() if x.dims[0] in coord.dims]
+    for name, column in as_coords(sheet, schema.SAMPLE, taken).items():
+        x = x.assign_coords(
+            {name: xr.Variable(x.dims[1:], column.values.reshape(x.shape[1:]), column.attrs, fastpath=True)}
+        )
+    return x
+
+
+def _spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with an apostrophe before any text that a spreadsheet would take for a formula."""
+
+    def quoted(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    for name, column in table.items():
+        if column.dtype.kind == "O":
+            table[name] = column.map(quoted, na_action="ignore")
+    if table.index.dtype.kind == "O":
+        table.index = table.index.map(quoted)
+    return table.rename(columns=quoted).rename_axis(quoted(table.index.name))

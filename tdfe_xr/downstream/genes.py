@@ -1,0 +1,34 @@
+"""The gene names that a result's features go by."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.messages import check_choice
+from tdfe_xr.steps import state
+
+_SEPARATORS = r"\s*(?:;|///)\s*"  # between the genes of one probe, in Illumina's and Affymetrix's manifests
+
+
+def genes_of(fit: xr.Dataset, by: str | None) -> pd.Series:
+    """The tested features' names as text, indexed by row. A feature may have several, or none."""
+    state.after(fit, schema.OPTIMIZE_SD)
+    dim = state.dims_of(fit)[0]
+    known = [name for name, variable in fit.coords.variables.items() if variable.dims == (dim,)]
+    if by is not None or dim not in known:
+        check_choice("by", by, known)
+    rows = np.flatnonzero(fit.variables[schema.TESTED].values)
+    codes, levels = pd.factorize(fit.variables[by or dim].values[rows])
+    # Entrez ids turn into floats in a column that has gaps.
+    texts = [
+        str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
+        for name in levels.tolist()
+    ]
+    if by is not None and re.search(_SEPARATORS, "".join(texts)):
+        names = pd.Series(texts, dtype=object).str.split(_SEPARATORS).reindex(codes).set_axis(rows).explode()
+    else:
+        names = pd.Series(np.array([*texts, None], dtype=object)[codes], rows, dtype=object)
+    return names[names.notna() & (names != "")]

@@ -1,0 +1,138 @@
+"""Results in the shapes that scanpy, decoupler and gseapy take."""
+
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.downstream.genes import genes_of
+from tdfe_xr.downstream.within import FitsByLevel
+from tdfe_xr.messages import check_choice, listing
+from tdfe_xr.steps import state
+from tdfe_xr.steps.results import describe_contrast, strongest_first
+
+_SCANPY_FIELDS = {
+    "scores": (schema.ZSCORE, "f4"),
+    "logfoldchanges": (schema.EFFECT, "f4"),
+    "pvals": (schema.PVALUE, "f8"),
+    "pvals_adj": (schema.PADJ, "f8"),
+}
+
+
+def ranking(fit: xr.Dataset, by: str | None = None, statistic: str = schema.ZSCORE) -> pd.Series:
+    """The tested genes from highest to lowest, as ``gseapy.prerank`` takes them.
+
+    Parameters
+    ----------
+    fit
+        The result of `optimize_sd` or `select`.
+    by
+        The feature annotation that names the genes; by default, the ids. A gene with several features
+        takes the one with the smallest P value.
+    statistic
+        ``"zscore"`` or ``"effect"``.
+
+    Returns
+    -------
+    pandas.Series
+        Indexed by gene, without NaN or repeats.
+    """
+    check_choice("statistic", statistic, (schema.ZSCORE, schema.EFFECT))
+    genes = genes_of(fit, by)
+    genes = genes.iloc[
+        strongest_first(fit.variables[schema.NEG_LOG10_P].values[genes.index])
+    ].drop_duplicates()
+    values = fit.variables[statistic].values[genes.index]
+    ranked = pd.Series(values, pd.Index(genes, name=by or schema.FEATURE), dtype=float, name=statistic)
+    return ranked.dropna().sort_values(ascending=False, kind="stable")
+
+
+def rankings(
+    fits: xr.Dataset | FitsByLevel, by: str | None = None, statistic: str = schema.ZSCORE
+) -> pd.DataFrame:
+    """Contrasts x genes without NaN, as decoupler takes them.
+
+    Parameters
+    ----------
+    fits
+        One result, which gives one row, or the result of `select_within`, which gives one a level.
+    by, statistic
+        As for `ranking`. A gene that only some levels tested is 0 in the others.
+
+    Returns
+    -------
+    pandas.DataFrame
+    """
+    rows = {name: ranking(fit, by, statistic) for name, fit in _named(fits).items()}
+    return pd.concat(rows, axis=1).fillna(0.0).T
+
+
+def _named(fits: xr.Dataset | FitsByLevel) -> dict[str, xr.Dataset]:
+    """Results by their level. A single one goes by the first level of its contrast."""
+    if isinstance(fits, FitsByLevel):
+        return {str(level): fit for level, fit in fits.items()}
+    contrast = state.after(fits, schema.OPTIMIZE_SD)["contrast"] or ["component"]
+    return {str(contrast[:2][-1]): fits}
+
+
+def rank_genes_groups(
+    fits: xr.Dataset | FitsByLevel, adata: ad.AnnData | None = None, *, key_added: str = "rank_genes_groups"
+) -> dict[str, Any]:
+    """A result in scanpy's form, for ``sc.get.rank_genes_groups_df`` and ``sc.pl.rank_genes_groups*``.
+
+    Parameters
+    ----------
+    fits
+        The result of `select`, whose one group is the contrast's first level, or of `select_within`,
+        whose groups are its levels.
+    adata
+        Where to write it, such as the cells that were summed. Genes that it lacks are left out.
+    key_added
+        The entry of ``adata.uns``.
+
+    Returns
+    -------
+    dict
+        The entry. Genes are in order of falling z-score, with those that no group tested left out. One
+        that only other groups tested has a score and an effect of 0, and P values of 1.
+    """
+    named = _named(fits)
+    first = next(iter(named.values()))
+    state.after(first, schema.SELECT)
+    dim, contrast = state.dims_of(first)[0], state.after(first, schema.OPTIMIZE_SD)["contrast"]
+    if dim not in first.coords:
+        raise ValueError("scanpy needs feature ids. Convert with .tdfe.to_anndata(), which names positions.")
+    names = first[dim].values.astype(str).astype(object)
+    kept = np.any([fit[schema.TESTED].values for fit in named.values()], axis=0)
+    if adata is not None:
+        kept &= pd.Index(names).isin(adata.var_names)
+        if not kept.any():
+            raise ValueError(f"The AnnData has none of the result's genes, such as {listing(names[:3])}.")
+
+    fields: dict[str, list[np.ndarray]] = {field: [] for field in ("names", *_SCANPY_FIELDS)}
+    for fit in named.values():
+        order = np.flatnonzero(kept)[strongest_first(np.nan_to_num(fit[schema.ZSCORE].values[kept]))]
+        fields["names"].append(names[order])
+        for field, (name, dtype) in _SCANPY_FIELDS.items():
+            fields[field].append(
+                np.nan_to_num(fit[name].values[order], nan=field.startswith("p")).astype(dtype)
+            )
+    entry: dict[str, Any] = {
+        field: np.rec.fromarrays(columns, [(group, columns[0].dtype) for group in named])
+        for field, columns in fields.items()
+    }
+    entry["params"] = {
+        "groupby": fits.by if isinstance(fits, FitsByLevel) else (contrast or [""])[0],
+        "reference": str(contrast[2]) if contrast and contrast[2:] else "rest",
+        "contrast": describe_contrast(contrast) if contrast else "component",
+        "method": schema.KEY,
+        "use_raw": False,
+        "layer": None,
+        "corr_method": "benjamini-hochberg",
+    }
+    if adata is not None:
+        adata.uns[key_added] = entry
+    return entry
