@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tdfe_xr as tx
-from tdfe_xr.io import records
+from tdfe_xr.io import methylation, records
 from tdfe_xr.numerics import lazy
 
 
@@ -182,6 +182,7 @@ def test_a_store_holds_the_same_data_and_is_not_replaced_unasked(tmp_path, monke
     expected = tx.read_methylation(sheet)
     monkeypatch.setattr(records, "_BLOCK_BYTES", 1000)
     monkeypatch.setattr(lazy, "BAND_VALUES", 600)
+    monkeypatch.setattr(methylation, "_PIECE", 7)
     stored = tx.read_methylation(sheet, store=tmp_path / "out" / "x.zarr")
     assert len(stored.chunks[0]) > 1
     xr.testing.assert_identical(stored.compute(), expected)

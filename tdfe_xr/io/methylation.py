@@ -1,5 +1,6 @@
 """Per-sample methylation calls as one matrix of levels, with their depths."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from tdfe_xr.io.spill import Workspace, workspace
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import check_choice, listing, progress, warn
 from tdfe_xr.steps.matrix import from_matrix
+
+_PIECE = 2**13
 
 
 def read_methylation(
@@ -80,7 +83,7 @@ def read_methylation(
         depths = None if cohort.without_depth else work.matrix(schema.DEPTH, shape, depth_type)
         for sample in progress(range(len(paths)), "Joining"):
             calls = work.take(sample)
-            rows = np.searchsorted(loci, calls["loci"])
+            rows = _search(loci, calls["loci"])
             level = np.divide(calls["methylated"], calls["depth"], dtype=np.float32)
             levels[:, sample] = _spread(level, rows, np.full(len(loci), np.nan, np.float32))[order]
             if depths is not None:
@@ -189,10 +192,19 @@ def _union(known: np.ndarray, loci: np.ndarray) -> np.ndarray:
     return np.insert(known, np.searchsorted(known, new), new) if len(known) else new
 
 
+def _search(known: np.ndarray, loci: np.ndarray) -> np.ndarray:
+    """`numpy.searchsorted` for sorted loci, each piece within its own stretch, which stays in the cache."""
+    rows = np.empty(len(loci), np.intp)
+    bounds = pairwise([*np.searchsorted(known, loci[::_PIECE]).tolist(), len(known)])
+    for at, (low, high) in zip(range(0, len(loci), _PIECE), bounds, strict=True):
+        rows[at : at + _PIECE] = low + np.searchsorted(known[low:high], loci[at : at + _PIECE])
+    return rows
+
+
 def _is_among(loci: np.ndarray, known: np.ndarray) -> np.ndarray:
     if not len(known):
         return np.zeros(len(loci), bool)
-    return known.take(np.searchsorted(known, loci), mode="clip") == loci
+    return known.take(_search(known, loci), mode="clip") == loci
 
 
 def _spread(values: np.ndarray, rows: np.ndarray, column: np.ndarray) -> np.ndarray:
