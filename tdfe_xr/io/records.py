@@ -148,7 +148,9 @@ def _parse_clean(block: bytes, head: Head, columns: Columns) -> pd.DataFrame | N
         table = arrow.read_csv(
             pa.py_buffer(block.replace(b"\t", b" ") if head.separator == " " else block),
             arrow.ReadOptions(column_names=[f"f{place}" for place in range(head.width)]),
-            arrow.ParseOptions(head.separator, quote_char=b'"' in block and '"', ignore_empty_lines=False),
+            arrow.ParseOptions(
+                delimiter=head.separator, quote_char=b'"' in block and '"', ignore_empty_lines=False
+            ),
             arrow.ConvertOptions(column_types=wanted, include_columns=list(wanted), null_values=_MISSING),
         )
     except pa.ArrowInvalid:
