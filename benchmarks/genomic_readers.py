@@ -32,7 +32,7 @@ print(seconds, float(peak) / 2**20)
 
 def run(command):
     started = time.perf_counter()
-    output = subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+    output = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
     return time.perf_counter() - started, output
 
 
