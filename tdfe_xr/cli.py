@@ -12,11 +12,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-import anndata as ad
 import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.downstream.files import open_anndata
 from tdfe_xr.io import store
 from tdfe_xr.io.sheets import read_sheet
 from tdfe_xr.io.tables import read_table
@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
 
     question = parser.add_argument_group("question")
     add = question.add_mutually_exclusive_group(required=True).add_argument
-    contrast = "COLUMN A B is A against B, and COLUMN A is A against the rest; COLUMN alone is any difference, or a trend"
+    contrast = "COLUMN A B: A against B. COLUMN A: A against the rest. COLUMN: any difference, or a trend"
     add("-c", "--contrast", nargs="+", action="extend", metavar=("COLUMN", "LEVEL"), help=contrast)
     add("--component", type=int, metavar="N", help="a sample component, instead of a contrast")
     add = question.add_argument
@@ -244,21 +244,16 @@ def _read(options: argparse.Namespace) -> xr.DataArray:
         return read_table(path, options.samples, **reading)
     if reading:
         raise ValueError(f"{_flag(next(iter(reading)))} is for a table, which {path} is not.")
-    stored = store.load(path) if is_store else _read_anndata(path, options.layer)
+    if is_store:
+        stored = store.load(path)
+    else:
+        stored = convert.labelled(
+            open_anndata(path), {"layer": options.layer, "fold": []}, schema.KEY, annotated=True
+        )
     if isinstance(stored, xr.DataTree):
         raise ValueError(f"{path} holds several layers. Save one of them, or analyse the tree in Python.")
     x = features_first(state.data_of(stored))
     return _with_sheet(x, options.samples) if options.samples else x
-
-
-def _read_anndata(path: Path, layer: str | None) -> xr.DataArray:
-    try:
-        adata = ad.experimental.read_lazy(path) if path.is_dir() else ad.read_h5ad(path, backed="r")
-    except Exception as error:  # each library under anndata has its own kinds
-        raise ValueError(
-            f"{path} is not a whole h5ad file or Zarr store ({error}). Write it again."
-        ) from error
-    return convert.labelled(adata, {"layer": layer, "fold": []}, schema.KEY, annotated=True)
 
 
 def _with_sheet(x: xr.DataArray, source: str) -> xr.DataArray:

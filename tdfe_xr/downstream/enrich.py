@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from tdfe_xr.numerics.pvalues import benjamini_hochberg
 from tdfe_xr.steps import state
 from tdfe_xr.steps.results import strongest_first
 
-GeneSets = PathLike | Mapping[Any, Iterable[Any]] | pd.DataFrame
+GeneSets: TypeAlias = PathLike | Mapping[Any, Iterable[Any]] | pd.DataFrame
 _FEW_KNOWN = 0.02  # share of the sets' genes, and of the tested ones, below which names seem not to match
 
 
@@ -95,9 +95,10 @@ def _tested_sets(
     """Each set's tested genes, for the sets that have enough of them."""
     listed = set().union(*sets.values())
     known = len(listed & background)
+    examples = sorted(listed)[len(listed) // 2 :][:3]
     advice = (
-        f"The sets have names such as {listing(sorted(listed)[:: max(len(listed) // 3, 1)][:3])}, and the features "
-        f"{listing(genes.iloc[:3])}. Name the feature annotation that matches with by=, as in by='symbol'."
+        f"The sets have names such as {listing(examples)}, and the features {listing(genes.iloc[:3])}. "
+        "Name the feature annotation that matches with by=, as in by='symbol'."
     )
     if not known:
         raise ValueError(f"No gene of the sets was tested. {advice}")
@@ -161,6 +162,6 @@ def _read_gmt(path: PathLike) -> dict[str, list[str]]:
                 sets[name] = genes
     if not sets:
         raise ValueError(
-            f"{path} has no gene sets. Each line of a GMT file is a name, a description and genes, between tabs."
+            f"{path} has no gene sets. A GMT line is a name, a description and genes, between tabs."
         )
     return sets

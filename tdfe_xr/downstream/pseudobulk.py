@@ -9,7 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.downstream.files import open_anndata
 from tdfe_xr.downstream.sums import NotCounts, group_sums
+from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import inform, listing, warn
 from tdfe_xr.steps.convert import frame_of, matrix_of
 from tdfe_xr.steps.fold import fold
@@ -21,14 +23,15 @@ _MOST_VALUES = 2**30
 
 
 def pseudobulk(
-    adata: ad.AnnData, *factors: str, replicate: str, layer: str | None = None, min_cells: int = 10
+    adata: ad.AnnData | PathLike, *factors: str, replicate: str, layer: str | None = None, min_cells: int = 10
 ) -> xr.DataArray:
     """Sum the counts of single cells for each donor, cell type and condition.
 
     Parameters
     ----------
     adata
-        Cells x genes: in memory, backed or lazy; dense or sparse. It is read a block at a time.
+        Cells x genes, dense or sparse: in memory, backed, lazy, or the path of an h5ad file or a Zarr
+        store. It is read a block at a time.
     *factors
         Columns of ``obs``, such as the cell type and the condition; each becomes a mode. One that never
         varies within a replicate, like the condition of an unpaired study, annotates the replicates instead.
@@ -48,6 +51,7 @@ def pseudobulk(
     """
     if not isinstance(min_cells, int | np.integer) or min_cells < 1:
         raise ValueError(f"min_cells must be a whole number of 1 or more, not {min_cells!r}.")
+    adata = adata if isinstance(adata, ad.AnnData) else open_anndata(adata)
     obs = frame_of(adata.obs)
     columns = [column_of(obs, name, "cell") for name in (replicate, *factors)]
     if len({replicate, *factors}) != len(columns):
@@ -60,7 +64,8 @@ def pseudobulk(
         warn(f"{np.count_nonzero(~labelled):,} cells have no {lacking}, and are left out.")
         obs = obs[labelled]
     modes = [replicate, *(name for name in factors if _is_crossed(obs, name, replicate))]
-    codes, levels = zip(*(levels_of(obs[name]) for name in modes), strict=True)
+    # As categories, so that the order of the cells does not decide that of the levels.
+    codes, levels = zip(*(levels_of(obs[name].astype("category")) for name in modes), strict=True)
     shape = tuple(map(len, levels))
     if np.prod(shape, dtype=float) * adata.n_vars > _MOST_VALUES:
         sizes = " x ".join(f"{size:,} {name}" for name, size in zip(modes, shape, strict=True))
@@ -72,7 +77,8 @@ def pseudobulk(
     n_cells = np.bincount(groups[labelled], minlength=int(np.prod(shape)))
     if n_cells.max() < min_cells:
         raise ValueError(
-            f"No combination of {listing(modes)} has {min_cells} cells; the most is {n_cells.max()}. Lower min_cells=."
+            f"No combination of {listing(modes)} has {min_cells} cells; the most is {n_cells.max()}. "
+            "Lower min_cells=."
         )
 
     sums = _sums(adata, layer, groups, len(n_cells))
@@ -81,12 +87,9 @@ def pseudobulk(
     x = from_matrix(sums.T, samples, frame_of(adata.var))
     if len(modes) == 1:
         return x
-    # A column with a reserved name, such as "data", is held under another.
-    held = {
-        coord.attrs.get(schema.ORIGINAL_NAME, name): str(name)
-        for name, coord in x.coords.items()
-        if schema.SAMPLE in coord.dims
-    }
+    # A column whose name is in use, such as "sample", is held under another.
+    own = [name for name, coord in x.coords.items() if schema.SAMPLE in coord.dims and name != schema.SAMPLE]
+    held = {x[name].attrs.get(schema.ORIGINAL_NAME, name): str(name) for name in own}
     return fold(x, *(held[name] for name in modes[1:]), replicate=held[replicate])
 
 
@@ -100,8 +103,8 @@ def _is_crossed(obs: pd.DataFrame, name: str, replicate: str) -> bool:
         return False
     if 0 < several.mean() < 0.5:
         warn(
-            f"Only {several.sum()} of {len(several)} {replicate!r} have more than one {name!r}, and a contrast of "
-            f"{name!r} rests on those alone. To compare the others too, keep one {name!r} for each {replicate!r}."
+            f"Only {several.sum()} of {len(several)} {replicate!r} have more than one {name!r}, and a "
+            f"contrast of {name!r} rests on those alone. To compare them all, keep one {name!r} for each."
         )
     return True
 
@@ -123,8 +126,8 @@ def _sums(adata: ad.AnnData, layer: str | None, groups: np.ndarray, count: int) 
         others = [name for name in adata.layers if name not in (None, layer)]
         raw = " Or pass adata.raw.to_adata(), if that holds them." * (adata.raw is not None)
         raise ValueError(
-            f"Pseudobulk adds up raw counts, but {'X' if layer is None else f'layer {layer!r}'} has values such as "
-            f"{error.args[0]:g}. Name the counts with layer= (other layers: {listing(others)}).{raw}"
+            f"Pseudobulk adds up raw counts, but {'X' if layer is None else f'layer {layer!r}'} has values "
+            f"such as {error.args[0]:g}. Name the counts with layer= (others: {listing(others)}).{raw}"
         ) from None
 
 

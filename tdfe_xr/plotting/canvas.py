@@ -53,7 +53,12 @@ def legend(ax: "Axes", keys: Sequence[tuple[Any, Any]], title: Any = None, **pla
         keys = [*keys[: _MOST_KEYS - 1], (f"and {len(keys) - _MOST_KEYS + 1} more", "none")]
     handles = [k if isinstance(k, Artist) else Line2D([], [], color=k, marker="o", ls="") for _, k in keys]
     place = place or {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    options = {"frameon": False, "fontsize": SMALL, "title_fontsize": SMALL + 1, "alignment": "left"}
+    options: dict[str, Any] = {
+        "frameon": False,
+        "fontsize": SMALL,
+        "title_fontsize": SMALL + 1,
+        "alignment": "left",
+    }
     box = ax.legend(handles, ["-"] * len(keys), title=title and literal(title, 24), **options, **place)
     # Set afterwards, because a legend drops labels that start with an underscore.
     for text, (label, _) in zip(box.get_texts(), keys, strict=True):
@@ -139,7 +144,9 @@ def cloud(
 def name_points(ax: "Axes", points: np.ndarray, names: list[str]) -> None:
     """Put each name at the first free place around its point. A name that finds none is left out."""
     ax.autoscale_view()
-    size = ax.bbox.size * 72 / ax.figure.dpi * (0.85, 1)  # in points, less what a legend may yet take
+    size = (
+        np.array(ax.bbox.size) * 72 / ax.figure.dpi * (0.85, 1)
+    )  # in points, less what a legend may yet take
     places = (ax.transScale + ax.transLimits).transform(points) * size
     taken = [(x - 3, x + 3, y) for x, y in places]
     for point, (x, y), name in zip(points, places, names, strict=True):

@@ -59,7 +59,7 @@ def samples(
     if len(x) <= _MOST_NAMED:
         ax.margins(0.12)
         canvas.name_points(ax, np.column_stack([x, y]), [literal(name, 20) for name in table.index])
-    shares = reading.values(fit, schema.EXPLAINED) if schema.EXPLAINED in fit else []
+    shares = reading.values(fit, schema.EXPLAINED) if schema.EXPLAINED in fit else np.empty(0)
     for axis, at in zip((ax.xaxis, ax.yaxis), pair, strict=False):
         axis.set_label_text(
             f"Component {at + 1}" + (f" ({_percent(shares[at])})" if at < len(shares) else "")

@@ -1,7 +1,7 @@
 """Plots along the genome: Manhattan, and one region's signal by group."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -68,7 +68,7 @@ def manhattan(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def _positions(fit: xr.Dataset) -> tuple[np.ndarray, list[str], np.ndarray]:
-    """Each feature's chromosome as a code (-1 if it has no place), their names in natural order, and starts."""
+    """Each feature's chromosome code (-1 if it has no place), the names in natural order, and starts."""
     reading.asked(fit)
     if schema.CHROM not in fit.coords or schema.START not in fit.coords:
         raise ValueError(
@@ -140,7 +140,12 @@ def region(fit: xr.Dataset, where: str, by: str | None = None, *, ax: "Axes | No
         ax.plot(*line, color=colour, lw=1.3, marker=".", ms=3, zorder=3)
     if schema.SELECTED in fit and (hit := reading.values(fit, schema.SELECTED)[rows]).any():
         marked = x[np.isin(np.unique(windows), windows[hit])]
-        style = {"marker": "|", "ls": "", "color": "black", "transform": ax.get_xaxis_transform()}
+        style: dict[str, Any] = {
+            "marker": "|",
+            "ls": "",
+            "color": "black",
+            "transform": ax.get_xaxis_transform(),
+        }
         keys = [*keys, (f"{hit.sum():,} selected", ax.plot(marked, np.full(len(marked), 0.025), **style)[0])]
     canvas.legend(ax, keys, by)
     kind = state.after(fit, schema.DECOMPOSE)["kind"]
@@ -165,7 +170,7 @@ def _locate(fit: xr.Dataset, where: str) -> tuple[str, np.ndarray, np.ndarray, t
     matches = [name for name in names if chrom_key(name) == chrom_key(chrom)]
     if not matches:
         raise ValueError(
-            f"{where!r} is not a region such as 'chr1:1000-2000' on one of the chromosomes {listing(names, 30)}."
+            f"{where!r} is not a region, such as 'chr1:1000-2000', on any of {listing(names, 30)}."
         )
     low, high = (int(re.sub("[,_]", "", number)) for number in parts.groups()[1:]) if parts else (0, np.inf)
     if low >= high:
