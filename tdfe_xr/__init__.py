@@ -8,11 +8,13 @@ from tdfe_xr.io.quantifications import read_quantifications
 from tdfe_xr.io.store import load
 from tdfe_xr.io.tables import read_table
 from tdfe_xr.messages import TdfeWarning
+from tdfe_xr.steps.layers import combine
 from tdfe_xr.steps.matrix import from_matrix
 
 __all__ = [
     "TdfeWarning",
     "accessors",
+    "combine",
     "datasets",
     "from_matrix",
     "load",

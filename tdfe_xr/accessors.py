@@ -11,9 +11,14 @@ from tdfe_xr import schema
 from tdfe_xr.downstream import within
 from tdfe_xr.downstream.enrich import enrich
 from tdfe_xr.downstream.rankings import rank_genes_groups, ranking, rankings
+from tdfe_xr.genomics.bed import to_bed
+from tdfe_xr.genomics.genes import annotate_genes, annotate_var
+from tdfe_xr.genomics.overlap import overlap
+from tdfe_xr.genomics.ratio import over_input
+from tdfe_xr.genomics.regions import regions
 from tdfe_xr.io import store
 from tdfe_xr.plotting import decomposition, diagnostics, enrichment, features, genome
-from tdfe_xr.steps import convert, in_place, results, state
+from tdfe_xr.steps import convert, in_place, layer_results, layers, multiomics, results, state
 from tdfe_xr.steps.components import components
 from tdfe_xr.steps.decompose import decompose
 from tdfe_xr.steps.fold import fold
@@ -40,7 +45,21 @@ def _on_xarray(function: Callable[..., Any]) -> Callable[..., Any]:
         obj = self._obj
         if isinstance(obj, AnnData):
             obj = convert.to_xarray(obj, key=options.pop("key", schema.KEY))
+        elif isinstance(obj, xr.DataTree):
+            obj = layers.one_layer(obj)
         return function(obj, *args, **options)
+
+    return method
+
+
+def _on_tree(function: Callable[..., Any], for_layer: Callable[..., Any]) -> Callable[..., Any]:
+    """A method for a whole tree. One of its layers acts as a Dataset does."""
+
+    @wraps(function)
+    def method(self: "_Accessor", *args: Any, **options: Any) -> Any:
+        if self._obj.children:
+            return function(self._obj, *args, **options)
+        return for_layer(layers.one_layer(self._obj), *args, **options)
 
     return method
 
@@ -55,7 +74,7 @@ class Plots(_Accessor):
     """``.tdfe.pl``. Each plot returns what it drew, and shows nothing by itself."""
 
     def __init__(self, obj: Any) -> None:
-        super().__init__(obj.to_dataset() if isinstance(obj, xr.DataTree) else obj)
+        super().__init__(obj.to_dataset() if isinstance(obj, xr.DataTree) and obj.children else obj)
 
     sd = _on_xarray(diagnostics.sd)
     permutations = _on_xarray(diagnostics.permutations)
@@ -86,6 +105,10 @@ class _Results(_Accessor):
     enrich = _on_xarray(enrich)
     ranking = _on_xarray(ranking)
     rankings = _on_xarray(rankings)
+    regions = _on_xarray(regions)
+    overlap = _on_xarray(overlap)
+    to_bed = _on_xarray(to_bed)
+    over_input = _on_xarray(over_input)
 
     @property
     def pl(self) -> Plots:
@@ -111,6 +134,23 @@ class ArrayAccessor(_Results):
     subset = _method(results.subset)
     rank_genes_groups = _method(rank_genes_groups)
     to_anndata = _method(convert.to_anndata)
+    annotate_genes = _method(annotate_genes)
+
+
+@xr.register_datatree_accessor("tdfe")
+class TreeAccessor(_Results):
+    """``.tdfe`` on the result of `combine`, and on each of its layers."""
+
+    decompose = _on_tree(multiomics.decompose, decompose)
+    optimize_sd = _on_tree(multiomics.optimize_sd, optimize_sd)
+    select = _on_tree(multiomics.select, select)
+    table = _on_tree(layer_results.table, results.table)
+    subset = _on_tree(layer_results.subset, results.subset)
+    components = _on_tree(layer_results.components, components)
+    summary = _on_tree(layer_results.summary, results.summary)
+    save = _on_tree(store.save, store.save)
+    gene_table = _method(layer_results.gene_table)
+    to_mudata = _method(layers.to_mudata)
 
 
 @register_anndata_namespace("tdfe")
@@ -126,10 +166,13 @@ class AnnDataAccessor(_Results):
     select = _method(in_place.select)
     subset = _method(in_place.subset)
     to_xarray = _method(convert.to_xarray)
+    annotate_genes = _method(annotate_var)
 
-    def rank_genes_groups(self, adata: AnnData | None = None, *, key: str = schema.KEY, **options: Any) -> Any:
+    def rank_genes_groups(
+        self, adata: AnnData | None = None, *, key: str = schema.KEY, **options: Any
+    ) -> Any:
         """Write the result under ``key`` in scanpy's form, to this AnnData unless another is given."""
-        fit = convert.to_xarray(self._obj, key=key)
+        fit = convert.read_fit(self._obj, key, annotated=False)
         return rank_genes_groups(fit, self._obj if adata is None else adata, **options)
 
 

@@ -7,6 +7,7 @@ FEATURE: Final = "feature"
 SAMPLE: Final = "sample"
 REPLICATE: Final = "replicate"
 LAYER: Final = "layer"
+INNER: Final = "inner"  # the middle mode of a kernel or of stacked vectors
 RANK: Final = "rank"
 CANDIDATE_SD: Final = "candidate_sd"
 PERMUTATION: Final = "permutation"
@@ -15,6 +16,9 @@ PERMUTATION: Final = "permutation"
 CHROM: Final = "chrom"
 START: Final = "start"
 END: Final = "end"
+GENE: Final = "gene"
+GENE_ID: Final = "gene_id"
+GENE_DISTANCE: Final = "gene_distance"
 DEPTH: Final = "depth"  # reads behind each methylation level; has the shape of the data
 
 # Added by decompose
@@ -22,6 +26,7 @@ DATA: Final = "data"
 HAS_SIGNAL: Final = "has_signal"
 SIZE_FACTOR: Final = "size_factor"
 SAMPLE_MEAN: Final = "sample_mean"
+SAMPLE_SUM: Final = "sample_sum"  # of a layer, which is not standardised
 SAMPLE_SCALE: Final = "sample_scale"
 LOADINGS: Final = "loadings"
 CORE: Final = "core"
@@ -59,7 +64,20 @@ ADDED_BY: Final = {
 
 # An annotation with one of these names is held under a prefixed one.
 RESERVED: Final = frozenset(
-    {DATA, DEPTH, HAS_SIGNAL, SIZE_FACTOR, SAMPLE_MEAN, SAMPLE_SCALE, LOADINGS, RANK, CORE, EXPLAINED, PRESENT}
+    {
+        DATA,
+        DEPTH,
+        HAS_SIGNAL,
+        SIZE_FACTOR,
+        SAMPLE_MEAN,
+        SAMPLE_SUM,
+        SAMPLE_SCALE,
+        LOADINGS,
+        RANK,
+        CORE,
+        EXPLAINED,
+        PRESENT,
+    }
 ).union(*ADDED_BY.values())
 
 # Methods and kinds of data
@@ -73,6 +91,11 @@ KINDS: Final = (ABUNDANCE, METHYLATION, LOGGED)
 
 # Attribute of a result, and default key in an AnnData
 KEY: Final = "tdfe"
+
+# Attribute of a tree: what its layers have in common
+SHARED: Final = "tdfe_share"
+SHARED_SAMPLES: Final = "samples"
+SHARED_FEATURES: Final = "features"
 
 # Attributes of a coordinate
 CATEGORIES: Final = "categories"
@@ -108,3 +131,17 @@ def var_column(key: str, statistic: str) -> str:
 def obsm_key(key: str) -> str:
     """Entry of ``adata.obsm`` that holds the samples' coordinates."""
     return f"X_{key}"
+
+
+# What decompose writes at a tree's root
+ROOT_NAMES: Final = frozenset(
+    {
+        LAYER,
+        LAYER_WEIGHT,
+        CORE,
+        EXPLAINED,
+        vectors(SAMPLE),
+        vectors(LAYER),
+        *map(component, (SAMPLE, INNER, LAYER)),
+    }
+)

@@ -89,7 +89,8 @@ def test_fibroblasts_against_stem_cells_by_bisulfite(shared):
     folder = shared / "data/lister_wgbs_chr21"
     x = tx.read_table(folder / "meth.tsv.gz", folder / "samples.tsv", depth=folder / "cov.tsv.gz")
     x = annotate_genes(x, shared / "data/annotation/knownGene.hg18.chr21.bed")
-    fit = x.tdfe.decompose().tdfe.optimize_sd(contrast=("CellType", "imr90", "h1"), sd=1).tdfe.select()
+    fit = analyse(x, ("CellType", "imr90", "h1"))
+    assert fit["selected"].sum() > 1000
     top = fit.tdfe.table()[:1000]
     # IMR90 has long, partly methylated domains.
     assert (top["effect"] < 0).mean() > 0.9 and top["gene"].notna().all()

@@ -218,3 +218,11 @@ def test_a_ratio_refuses_what_it_cannot_divide(chip):
         over_input(chip * [1, 1, 0, 1], ("assay", "input"))
     with pytest.raises(ValueError, match="before fold"):
         over_input(chip.tdfe.fold("assay", replicate="donor"), ("assay", "input"))
+
+
+def test_genes_are_written_to_an_anndata():
+    x = tx.datasets.histones(300)
+    genes = pd.DataFrame({"chrom": ["1", "2"], "start": [0, 5000], "end": [2000, 9000], "gene": ["A", "B"]})
+    var = x.tdfe.to_anndata().tdfe.annotate_genes(genes).var
+    assert list(var["gene"].dropna()) == ["A"] * 100 + ["B"] * 100
+    np.testing.assert_array_equal(var["gene_distance"], x.tdfe.annotate_genes(genes)["gene_distance"])

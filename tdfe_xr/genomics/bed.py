@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.genomics.genes import GENE
 from tdfe_xr.genomics.loci import feature_dim, locate
 from tdfe_xr.genomics.regions import MIN_PADJ, regions
 from tdfe_xr.io.chromosomes import Genome
@@ -56,7 +55,7 @@ def _features(fit: xr.Dataset) -> pd.DataFrame:
     rows, starts, ends = locate(fit, genome, selected)
     if unplaced := int(selected.sum()) - len(rows):
         warn(f"{unplaced:,} selected features have no position, so the BED file leaves them out.")
-    label = next((name for name in (feature_dim(fit), "peak", GENE) if name in fit.coords), None)
+    label = next((name for name in (feature_dim(fit), "peak", schema.GENE) if name in fit.coords), None)
     names = fit.coords.variables[label][rows].values if label else None
     return genome.table(starts, ends).assign(name=names, **{schema.PADJ: fit[schema.PADJ].values[rows]})
 

@@ -1,14 +1,16 @@
 """The overlapping or nearest gene of each feature."""
 
+import anndata as ad
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from tdfe_xr import schema
 from tdfe_xr.genomics.loci import feature_dim, locate, require_shared
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome
 from tdfe_xr.io.intervals import ID, NAME, Intervals, describe, read_intervals
-from tdfe_xr.steps.labels import Labelled, to_variable
-
-GENE, GENE_ID, GENE_DISTANCE = "gene", "gene_id", "gene_distance"
+from tdfe_xr.steps.convert import frame_of
+from tdfe_xr.steps.labels import Labelled, as_coords, to_column, to_variable
 
 
 def annotate_genes(obj: Labelled, genes: Intervals) -> Labelled:
@@ -50,9 +52,31 @@ def annotate_genes(obj: Labelled, genes: Intervals) -> Labelled:
 
     names, ids = (table[first if first in table else other] for first, other in ((NAME, ID), (ID, NAME)))
     names, ids = (labels.astype(object).mask(labels.isin(["", "."])) for labels in (names, ids))
-    labels = {GENE: names.where(names.notna(), ids), GENE_ID: ids.where(ids.notna(), names)}
+    labels = {schema.GENE: names.where(names.notna(), ids), schema.GENE_ID: ids.where(ids.notna(), names)}
     coords = {name: to_variable(_take(column, chosen), dim) for name, column in labels.items()}
-    return obj.assign_coords(coords | {GENE_DISTANCE: (dim, distance)})
+    return obj.assign_coords(coords | {schema.GENE_DISTANCE: (dim, distance)})
+
+
+def annotate_var(adata: ad.AnnData, genes: Intervals) -> ad.AnnData:
+    """`annotate_genes` for an AnnData, in place.
+
+    Parameters
+    ----------
+    adata
+        With ``chrom``, ``start`` and ``end`` in ``var``.
+    genes
+        As for xarray.
+
+    Returns
+    -------
+    anndata.AnnData
+        With ``gene``, ``gene_id`` and ``gene_distance`` in ``var``.
+    """
+    var = frame_of(adata.var)
+    positions = as_coords(var.filter([schema.CHROM, schema.START, schema.END]), schema.FEATURE)
+    found = annotate_genes(xr.Dataset(coords=positions), genes).coords.variables
+    adata.var = var.assign(**{str(name): to_column(found[name]) for name in found if name not in positions})
+    return adata
 
 
 def _take(labels: pd.Series, rows: np.ndarray) -> pd.Categorical:

@@ -5,7 +5,6 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.genomics.genes import GENE
 from tdfe_xr.genomics.loci import locate
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome
 from tdfe_xr.steps import state
@@ -66,10 +65,14 @@ def regions(fit: xr.Dataset, max_gap: int = 500, min_sites: int = 1) -> pd.DataF
         mean_effect=grouped[schema.EFFECT].mean(),
         **{MIN_PADJ: grouped[schema.PADJ].min()},
     )
-    if GENE in fit.coords:
-        genes = pd.DataFrame({"region": region, GENE: fit.coords.variables[GENE][rows].values})
+    if schema.GENE in fit.coords:
+        genes = pd.DataFrame({"region": region, schema.GENE: fit.coords.variables[schema.GENE][rows].values})
         table["genes"] = (
-            genes.dropna().drop_duplicates().astype({GENE: str}).groupby("region")[GENE].agg(";".join)
+            genes.dropna()
+            .drop_duplicates()
+            .astype({schema.GENE: str})
+            .groupby("region")[schema.GENE]
+            .agg(";".join)
         )
     table = table.take(np.argsort(-grouped[schema.NEG_LOG10_P].sum().to_numpy(), kind="stable"))
     return table[table["n_sites"] >= min_sites].reset_index(drop=True)

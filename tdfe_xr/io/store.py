@@ -169,28 +169,24 @@ def _encode_group(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
         # An unchanged variable keeps its token, so objects that read it survive a save over their store.
         unchanged = is_lazy(values) and values.name.startswith(_TOKEN_PREFIX)
         token = values.name if unchanged else _TOKEN_PREFIX + uuid.uuid4().hex
-        values = as_array(values) if np.ndim(values) else np.asarray(values)
-        chunks = (
-            (
-                min(band_rows((*values.shape, 4)[: max(values.ndim, 2)]), max(len(values), 1)),
-                *values.shape[1:],
-            )
-            if values.ndim
-            else ()
-        )
-        if is_lazy(values):
-            values = values.rechunk(chunks, method="tasks")
-        dims = [names[dim] for dim in entry["dims"]]
         stored = names[str(name)]
-        variables[stored] = xr.Variable(
-            dims, values, {schema.TOKEN: token}, {"chunks": chunks} if values.size and chunks else {}
-        )
+        variables[stored] = _chunked([names[dim] for dim in entry["dims"]], values, token)
         entries.append({**entry, "name": name, "stored": stored, "coordinate": name in dataset.coords})
     coords = {entry["stored"]: variables.pop(entry["stored"]) for entry in entries if entry["coordinate"]}
     return xr.Dataset(variables, xr.Coordinates(coords, indexes={})), {
         "variables": entries,
         "attrs": dataset.attrs,
     }
+
+
+def _chunked(dims: list[str], values: Any, token: str) -> xr.Variable:
+    """A variable in even chunks of whole rows, which is how a pass reads it."""
+    values, options = as_array(values) if dims else np.asarray(values), {}
+    if dims and values.size:
+        chunks = (min(band_rows(values.shape), _LARGEST_EAGER, len(values)), *values.shape[1:])
+        values = values.rechunk(chunks, method="tasks") if is_lazy(values) else values
+        options = {"chunks": chunks}
+    return xr.Variable(dims, values, {schema.TOKEN: token}, options)
 
 
 class _StoredArray:
@@ -214,7 +210,8 @@ def _read_group(folder: Path, manifest: dict[str, Any]) -> xr.Dataset:
     stored = xr.open_dataset(
         folder, engine="zarr", chunks=None, cache=False, consolidated=False, create_default_indexes=False
     )
-    variables, coords = {}, {}
+    variables: dict[str, xr.Variable] = {}
+    coords: dict[str, xr.Variable] = {}
     for entry in manifest["variables"]:
         variable = stored.variables[entry["stored"]]
         array = _StoredArray(variable, folder / entry["stored"], entry)

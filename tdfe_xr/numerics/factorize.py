@@ -98,12 +98,13 @@ def row_means(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
 
 
 class Factorization(NamedTuple):
-    """What the pass learns. ``missing`` and ``spread`` are each sample's gaps and variance."""
+    """What the pass learns. ``missing``, ``sums`` and ``spread`` are each sample's gaps, sum and variance."""
 
     loadings: np.ndarray
     preparation: Preparation
     has_signal: np.ndarray
     missing: np.ndarray
+    sums: np.ndarray
     spread: np.ndarray
     picked: Tile
 
@@ -148,7 +149,13 @@ def factorize(
     else:
         gram = total.moments.about(np.zeros(samples)).gram
     return Factorization(
-        gram_root(gram), preparation, columns[schema.HAS_SIGNAL], total.missing, spread, picked
+        gram_root(gram),
+        preparation,
+        columns[schema.HAS_SIGNAL],
+        total.missing,
+        centred.origin * centred.observed,
+        spread,
+        picked,
     )
 
 
@@ -181,5 +188,11 @@ def _factorize_wide(
         preparation = _standardising(preparation, mean, spread)
     loadings = thin_root(centred / preparation.scale[:, None] if standardise else np.nan_to_num(values))
     return Factorization(
-        loadings, preparation, has_signal, missing, spread, tile.rows(slice(0) if pick is None else pick)
+        loadings,
+        preparation,
+        has_signal,
+        missing,
+        np.nansum(values, axis=1),
+        spread,
+        tile.rows(slice(0) if pick is None else pick),
     )

@@ -10,7 +10,7 @@ from tdfe_xr.numerics.sd_search import SortedScores
 
 _SHORT_LIST, _SHORTEST_SHARE = 1000, 0.05
 _KNEE, _FAR = np.log(1e-3), np.log(1e-6)  # log P where long lists end, and where lone hits lie
-_BULK_POWER, _FAR_SLOPES = 0.2, (0.3, 0.8)
+_BULK_POWER, _FAR_SLOPES = 0.2, (0.4, 0.7)
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,17 @@ class Guard:
     chance_sd: float
     shuffled: Tail
 
-    def largest_sd(self, ranked: SortedScores) -> float:
-        """Error control needs the SD only as large as chance could make it. Past that it shortens the list.
+    def bounded(self, sd: float, ranked: SortedScores) -> float:
+        """The flattest SD, but no larger than is of use.
 
-        That is welcome only where the list is long, so it may not cut it below a short list's length.
+        Error control needs it only as large as chance could make it, and less still once it is so far
+        past that that the groups plainly differ. Beyond, it merely shortens the list. That is welcome
+        only where the list is long, so it may not cut it below a short list's length.
         """
-        listed = int(ranked.selected(np.array([self.chance_sd]))[0])
+        needed = float(self.chance_sd ** np.clip(2 - sd / self.chance_sd, 0, 1))
+        listed = int(ranked.selected(np.array([needed]))[0])
         kept = min(listed, max(_SHORT_LIST, int(listed * _SHORTEST_SHARE)))
-        return (
-            self.chance_sd if kept == listed else max(self.chance_sd, ranked.sd_selecting(kept) * (1 - 1e-9))
-        )
+        return min(sd, needed if kept == listed else max(needed, ranked.sd_selecting(kept) * (1 - 1e-9)))
 
     def widening(self, sd: float) -> tuple[float, Tail]:
         """What t is divided by, and the far tail, when the SD shows t to be wider than Student's.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from tdfe_xr.messages import bar_options, is_interactive
+from tdfe_xr.messages import bar_options, is_interactive, progress
 
 BAND_VALUES = 2**22  # what a band is cut to
 _LARGEST_BAND = 2**24  # chunks up to this size are read as they are
@@ -101,8 +101,12 @@ def compute(work: Any, label: str) -> Any:
 
             with TqdmCallback(tqdm_class=tqdm, **bar_options(label)):
                 return dask.compute(work)[0]
+        from distributed import as_completed, futures_of
+
         (work,) = dask.persist(work)
-        sys.modules["distributed"].progress(work, notebook=False, out=sys.stderr)
+        futures = futures_of(work)
+        for _ in progress(as_completed(futures), label, len(futures)):
+            pass
         return dask.compute(work)[0]
 
 

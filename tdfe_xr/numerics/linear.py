@@ -27,7 +27,8 @@ def residual(columns: np.ndarray, orthonormal: np.ndarray) -> np.ndarray:
 class Model:
     """Which samples take part, what is accounted for (orthonormal), and what is tested.
 
-    Labels could be swapped between observations of the same ``blocks``. ``pool`` (samples x observations), if any, marks samples that are averaged into one observation.
+    Labels could be swapped between observations of the same ``blocks``. ``pool`` (samples x
+    observations), if any, marks samples that are averaged into one observation.
     """
 
     samples: np.ndarray
@@ -35,6 +36,7 @@ class Model:
     tested: np.ndarray
     blocks: np.ndarray
     pool: np.ndarray | None = None
+    is_fitted: bool = False  # whether the tested direction came from the data themselves
 
     @property
     def df(self) -> int:

@@ -31,7 +31,7 @@ class Moments:
 
     @classmethod
     def _about(cls, origin: np.ndarray, values: np.ndarray, gaps: np.ndarray | None) -> "Moments":
-        extra = ()
+        extra: tuple[np.ndarray, ...] = ()
         if gaps is not None:
             values, indicator = np.where(gaps, 0.0, values), gaps.astype(float)
             extra = (values.T @ indicator, indicator.T @ indicator)

@@ -11,11 +11,11 @@ from tdfe_xr.numerics.moderation import Prior, fit_prior
 from tdfe_xr.numerics.observations import Observed
 from tdfe_xr.numerics.pvalues import Tail, fit_tail, student_log_tail
 
-_MOST_FACTORS = 15
-_OVERWHELMING = 3  # SD of t, past which the groups differ by far more than any factor explains
+_MOST_FACTORS = 12
+_FEW_READS = 30
 _SHUFFLES, _SHUFFLED_DF = 12, 30
 # Coin tosses hide how much the sites' own variances differ, so the prior is held less firmly for reads.
-_MOST_PRIOR_DF = {False: 500, True: 12}
+_MOST_PRIOR_DF = {False: 500, True: 40}
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,27 @@ class ModeratedTest:
     solver: Solver
     prior: Prior
     binomial: bool
+    # Knots over the mean, and there the tested direction's SD over the residuals'
+    excess: tuple[np.ndarray, np.ndarray] | None = None
 
     def noise(self, fit: RowFit, observed: Observed) -> np.ndarray:
         variances = self.prior.posterior(fit.squares, fit.df, observed.means)
         if self.binomial:  # reads vary at least as coin tosses do, however well a few of them agree
-            variances = np.maximum(variances, observed.means * (1 - observed.means))
+            assert observed.weights is not None
+            tosses, reads = observed.means * (1 - observed.means), observed.weights.sum(axis=1)
+            # Part of that is the difference itself, which counts as no noise once many reads show it.
+            explained = np.nan_to_num(np.square(fit.along).sum(axis=1)) / (reads + _FEW_READS)
+            variances = np.maximum(variances, tosses) * np.maximum(
+                1 - explained / np.maximum(tosses, 1e-300), 0.25
+            )
         return np.sqrt(np.maximum(variances, 1e-300))
 
     def __call__(self, observed: Observed) -> tuple[np.ndarray, RowFit]:
         """Student's t, or for several directions the length of their t values; NaN if untestable."""
         fit = self.solver.fit(observed.values, observed.weights)
         sizes = fit.along[:, 0] if self.solver.tested == 1 else np.linalg.norm(fit.along, axis=1)
+        if self.excess is not None:
+            sizes = sizes / np.interp(observed.means, *self.excess)
         return np.where(observed.testable & (fit.df > 0), sizes / self.noise(fit, observed), np.nan), fit
 
 
@@ -58,13 +68,32 @@ def fit_noise(
     weights = hidden.precisions(sample.residuals(test.solver) / noise, test.solver.basis, sample.seen)
     test, noise = sample.moderate(weights)
 
-    residuals, most = sample.residuals(test.solver), min(sample.df // 3, _MOST_FACTORS)
-    factors, lead = hidden.leading_factors(residuals / noise, model.df, most)
+    solver, tested = test.solver, model.tested.shape[1]
+    residuals, effects = sample.residuals(solver), sample.even @ solver.projector[:, -tested:]
+    offsets = None
+    if with_offset:
+        # Changes in one direction bias a median of ratios, by about the noise at most.
+        directions = solver.basis[:, -tested:] / np.sqrt(weights)[:, None]
+        limits = 1.5 * np.median(noise) / np.ptp(directions, axis=0)
+        shifts = np.clip([hidden.common_shift(along, noise[:, 0]) for along in effects.T], -limits, limits)
+        effects, offsets = effects - shifts, directions @ shifts
+
+    standard, most = residuals / noise, min(sample.df // 3, _MOST_FACTORS)
+    factors, lead = hidden.leading_factors(standard, model.df, most)
+    chance_sd, final, count = hidden.chance_sd(lead, model.df), test, 0
     if factors.size:
+        is_wide = max(map(hidden.robust_sd, (effects / noise).T)) > chance_sd
+        dense_sd = chance_sd if is_wide else np.inf
         # Features of a strong factor look noisy at first; once it is out they get their full weight.
         factors = hidden.leading_factors(residuals / sample.moderate(weights, factors)[1], model.df, most)[0]
-    adjusted = sample.remove_factors(test, noise, residuals, factors, with_offset)
-    return NoiseModel(*adjusted, hidden.chance_sd(lead, model.df), sample.shuffled_tail(test))
+        final, count = sample.remove_factors(test, residuals, effects, factors, dense_sd)
+
+    knots, excess = hidden.excess_noise(standard, sample.observed.means, solver, sample.seen, trend)
+    if model.is_fitted:  # even pure noise varies most along a direction that was fitted to it
+        excess = excess * (1 + np.sqrt(model.df / len(standard)))
+    return NoiseModel(
+        replace(final, excess=(knots, excess)), offsets, count, chance_sd, sample.shuffled_tail(test)
+    )
 
 
 @dataclass(frozen=True)
@@ -136,41 +165,29 @@ class _Sample:
     def remove_factors(
         self,
         base: ModeratedTest,
-        noise: np.ndarray,
         residuals: np.ndarray,
+        effects: np.ndarray,
         factors: np.ndarray,
-        with_offset: bool,
-    ) -> tuple[ModeratedTest, np.ndarray | None, int]:
-        """The test net of the factors that chance set against the contrast, an offset, and their count."""
-        weights, tested = base.solver.sample_weights, base.solver.tested
-        effects, directions = self.even @ base.solver.projector[:, -tested:], base.solver.basis[:, -tested:]
-        while (count := factors.shape[1]) or with_offset:
-            test, left = self.moderate(weights, factors) if count else (base, noise)
-            loadings, intercept, df = (
-                residuals @ factors / left,
-                1 / left if with_offset else None,
-                self.model.df - count + 1,
-            )
-            fits = [hidden.imbalance(loadings, along, df, intercept) for along in (effects / left).T]
-            slopes = np.column_stack([coefficients for coefficients, _ in fits])
-            # A factor that follows the contrast more closely than chance allows is part of the difference.
-            by_chance = np.abs(slopes[:count]).max(axis=1, initial=0) <= hidden.chance_imbalance(df)
-            if max(sd for _, sd in fits) > _OVERWHELMING:
+        dense_sd: float,
+    ) -> tuple[ModeratedTest, int]:
+        """The test net of the factors that chance set against the contrast, and their count.
+
+        If the effects stay wider than ``dense_sd`` all the same, most features truly differ. Factors
+        would then only absorb the difference, so none is removed.
+        """
+        weights, directions = base.solver.sample_weights, base.solver.basis[:, -base.solver.tested :]
+        while count := factors.shape[1]:
+            test, noise = self.moderate(weights, factors)
+            loadings, df = residuals @ factors / noise, self.model.df - count + 1
+            slopes = np.column_stack([hidden.imbalance(loadings, along, df) for along in (effects / noise).T])
+            if max(map(hidden.robust_sd, (effects / noise - loadings @ slopes).T)) > dense_sd:
                 break
-            if not by_chance.all():
-                factors = factors[:, by_chance]
-                continue
-            offsets = None
-            if with_offset:
-                # A median of ratios is off by less than the noise; a larger shift is a real one.
-                limit = np.median(left) / np.ptp(directions, axis=0)
-                offsets = directions @ np.clip(slopes[count], -limit, limit) / np.sqrt(weights)
-            return (
-                replace(test, solver=self._solver(weights, factors + directions @ slopes[:count].T)),
-                offsets,
-                count,
-            )
-        return base, None, 0
+            # A factor that follows the contrast more closely than chance allows is part of the difference.
+            by_chance = np.abs(slopes).max(axis=1) <= hidden.chance_imbalance(df)
+            if by_chance.all():
+                return replace(test, solver=self._solver(weights, factors + directions @ slopes.T)), count
+            factors = factors[:, by_chance]
+        return base, 0
 
     def shuffled_tail(self, test: ModeratedTest) -> Tail:
         """How often shuffled labels give extreme P values.

@@ -1,13 +1,17 @@
 """A tile as the calibrated method's linear model sees it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from tdfe_xr.numerics.blocks import Tile
 from tdfe_xr.numerics.linear import Model
 from tdfe_xr.numerics.transform import Transform
+
+_BIAS_STEP, _BIAS_ROWS = 0.05, 240  # a table over mean log2 counts from 0 to 12
 
 
 class Observed(NamedTuple):
@@ -34,6 +38,29 @@ class Observer:
     transform: Transform
     dispersion: float = 0.0
     offsets: np.ndarray | None = None
+
+    @cached_property
+    def _shifts(self) -> np.ndarray:
+        """What to subtract from each observation of an abundance, for each step of a feature's mean.
+
+        The log of a small count is low on average, and more so in a shallow sample. Left in, that
+        would set apart groups that were sequenced to different depths.
+        """
+        factors = self.transform.size_factors
+        depths = np.geomspace(factors.min(), factors.max() * 1.001, 6)
+        levels, reads = np.geomspace(0.01, 2**12, 40), np.arange(100)
+        rates = np.outer(levels, depths)
+        chances = np.exp(
+            special.xlogy(reads, rates[..., None]) - rates[..., None] - special.gammaln(reads + 1)
+        )
+        exact = (chances * np.log2(reads / depths[:, None] + 1)).sum(axis=-1) - np.log2(levels + 1)[:, None]
+        bias = np.where(rates < 50, exact, -(levels / (levels + 1) ** 2)[:, None] / depths / np.log(4))
+        bias = bias @ _interpolation(np.log(factors), np.log(depths))
+        if (pool := self.model.pool) is not None:
+            bias = bias @ (pool / pool.sum(axis=0))
+        means = np.log2(levels + 1) + bias.mean(axis=1)
+        shifts = _interpolation((np.arange(_BIAS_ROWS) + 0.5) * _BIAS_STEP, means).T @ bias
+        return shifts - shifts.mean(axis=1, keepdims=True) + (0 if self.offsets is None else self.offsets)
 
     def __call__(self, tile: Tile) -> Observed:
         samples = self.model.samples
@@ -70,9 +97,14 @@ class Observer:
         if weights is not None:
             values *= weights > 0
         testable &= np.einsum("ij,ij->i", values, values) > len(ones) * (1e-14 * means) ** 2
-        if self.offsets is not None:
-            values -= self.offsets
+        if self.transform.is_abundance:
+            values -= self._shifts.take((means / _BIAS_STEP).astype(np.intp), axis=0, mode="clip")
         return Observed(values, weights, means, testable)
+
+
+def _interpolation(points: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """The knots x points matrix that interpolates linearly."""
+    return np.array([np.interp(points, knots, unit) for unit in np.eye(len(knots))])
 
 
 def fit_dispersion(tile: Tile, model: Model) -> float:

@@ -14,7 +14,7 @@ FLAT = "flat"
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores are the prepared data times ``weights`` (samples x vectors).
+    """Scores are the prepared data times ``weights`` (samples x vectors), less ``offsets``.
 
     Each column of ``groups`` averages some samples. The effect is the first group's level less the
     second's, per ``step``; for more groups the range of the levels, and for one its level.
@@ -22,13 +22,14 @@ class Scorer:
 
     preparation: Preparation
     weights: np.ndarray
+    offsets: np.ndarray
     transform: Transform
     groups: np.ndarray
     step: float = 1.0
 
     def __call__(self, tile: Tile, out: Columns) -> None:
         values, has_signal, gaps = self.preparation(tile)
-        scores = self.preparation.product(self.weights, values, has_signal, gaps)
+        scores = self.preparation.product(self.weights, values, has_signal, gaps) - self.offsets
         out[schema.SCORE][:] = scores[:, 0] if scores.shape[1] == 1 else np.linalg.norm(scores, axis=1)
 
         samples = values.shape[1]

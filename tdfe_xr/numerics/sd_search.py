@@ -114,9 +114,12 @@ class SortedScores:
         """Whether most scores share their value with many others."""
         gap = max(len(self.sizes) // 500, 3)
         probes = spread(max(len(self.sizes) - gap, 0), 200)
-        return 2 * np.count_nonzero(self.sizes[probes + gap] <= self.sizes[probes] * (1 + 1e-6)) > len(probes)
+        tied = self.sizes[probes + gap] <= self.sizes[probes] * (1 + 1e-6)
+        return bool(2 * tied.sum() > len(probes))
 
     def is_hollow(self, sd: float) -> bool:
         """Whether scores near zero are far rarer than a Gaussian null with this SD makes them."""
-        near, within = np.searchsorted(self.sizes, sd * chi_threshold(np.array([0.8, 0.01]), self.df))
+        near, within = np.searchsorted(
+            self.sizes, min(sd, self.rms) * chi_threshold(np.array([0.8, 0.01]), self.df)
+        )
         return bool(within >= 100 and near < 0.2 * within / 4)

@@ -1,6 +1,7 @@
 """What kind of data a sample of rows shows, and the scale on which that kind is compared."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,15 +46,16 @@ class Transform:
 
     def has_signal(self, values: np.ndarray, complete: bool) -> np.ndarray:
         """Which rows hold enough to be worth a test."""
+        filled = values if complete else np.nan_to_num(values)
         if not self.is_abundance:
-            return nonzero_rows(values if complete else np.nan_to_num(values))
-        reads = (values if complete else np.nan_to_num(values)) @ np.full(values.shape[1], 1 / self.unit)
-        return reads >= min_reads(values.shape[1]) * (1 - 1e-9)
+            return nonzero_rows(filled)
+        samples = values.shape[1] if complete else (values == values) @ np.ones(values.shape[1])
+        return filled @ np.full(values.shape[1], 1 / self.unit) >= min_reads(samples) * (1 - 1e-9)
 
 
-def min_reads(samples: int) -> int:
-    """Reads, over all samples, below which an abundance is not tested."""
-    return int(np.clip(2 * samples, 10, 100))
+def min_reads(samples: Any) -> Any:
+    """Reads, over all of its samples, below which an abundance is not tested."""
+    return np.clip(2 * samples, 10, 100)
 
 
 def nonzero_rows(values: np.ndarray) -> np.ndarray:
@@ -65,9 +67,12 @@ def nonzero_rows(values: np.ndarray) -> np.ndarray:
 
 
 def fit_transform(
-    sample: np.ndarray, kind: str | None = None, size_factors: np.ndarray | None = None
+    sample: np.ndarray,
+    kind: str | None = None,
+    size_factors: np.ndarray | None = None,
+    is_track: bool = False,
 ) -> Transform:
-    """The transform for data of which ``sample`` is some rows."""
+    """The transform for data of which ``sample`` is some rows. A track's features are genomic bins."""
     values = np.asarray(sample, dtype=float)
     finite = np.isfinite(values)
     filled = values if finite.all() else np.where(finite, values, 0.0)
@@ -75,39 +80,58 @@ def fit_transform(
     if not used.all():
         finite, filled = finite[used], filled[used]
     few = spread(len(filled), max(_KIND_VALUES // filled.shape[1], 500))
-    kind = kind or _detect_kind(filled[few], finite[few], filled.min(initial=0.0))
+    kind = kind or _detect_kind(filled[few], finite[few], filled.min(initial=0.0), is_track)
     if kind != schema.ABUNDANCE or not len(filled):
         return Transform(kind, np.ones(values.shape[1]))
     unit = _unit(filled[few], finite[few])
     if size_factors is None:
         size_factors = _size_factors(filled, finite, unit)
-    return Transform(kind, size_factors / np.exp(np.log(size_factors).mean()), unit)
+    present = finite.any(axis=0)
+    return Transform(
+        kind, np.where(present, size_factors / np.exp(np.log(size_factors[present]).mean()), 1.0), unit
+    )
 
 
-def _detect_kind(filled: np.ndarray, finite: np.ndarray, lowest: float) -> str:
+def _detect_kind(filled: np.ndarray, finite: np.ndarray, lowest: float, is_track: bool) -> str:
     values = filled[finite]
     if lowest < 0 or not values.size:
         return schema.LOGGED
     highest = values.max()
-    if 0.5 < highest <= 1:
+    if highest <= 1 and (highest > 0.9 or (values > 0.5).mean() > 0.05):
         return schema.METHYLATION
     if 90 < highest <= 100 and (values > 70).mean() > 0.05 and (values < 30).mean() > 0.02:
         return schema.METHYLATION  # percentages
+    if is_track and _samples_differ_by_a_factor(filled):
+        return schema.ABUNDANCE
     if (values == np.rint(values)).all() or _noise_grows_with_signal(filled, finite):
         return schema.ABUNDANCE
     return schema.LOGGED
 
 
+def _samples_differ_by_a_factor(filled: np.ndarray) -> bool:
+    """Whether samples of a higher mean have a wider spread. That shows coverage even where it is flat."""
+    varying = filled[:, np.ptp(filled, axis=0) > 0]
+    means, sds = np.log(varying.mean(axis=0)), np.log(varying.std(axis=0))
+    return bool(len(means) > 1 and np.ptp(means) > 0.1 and np.polyfit(means, sds, 1)[0] > 0.45)
+
+
 def _noise_grows_with_signal(filled: np.ndarray, finite: np.ndarray) -> bool:
-    """Whether the strongest features are also the noisiest, which taking logs undoes."""
+    """Whether noise rises about as the root of the mean, or faster, up to the very top. Logs undo that."""
     observed = finite.sum(axis=1)
     means = filled.sum(axis=1) / observed
-    deviations = np.abs((filled - means[:, None]) * finite).sum(axis=1) / observed
     order = np.argsort(means)
-    middle, high = order[len(order) // 4 : len(order) * 3 // 4 + 1], order[len(order) * 9 // 10 :]
-    rise = np.median(means[high]) / np.median(means[middle])
+    deviations = (np.abs((filled - means[:, None]) * finite).sum(axis=1) / observed)[order]
+
+    def rises(values: np.ndarray) -> np.ndarray:
+        bands = [(0.25, 0.75), (0.85, 0.95), (0.99, 1)]
+        typical = [
+            np.median(values[int(low * len(values)) : int(high * len(values)) + 1]) for low, high in bands
+        ]
+        return np.diff(np.log(np.maximum(typical, 1e-300)))
+
+    mean_rise, noise_rise = rises(means[order]), rises(deviations)
     return bool(
-        rise > 1.8 and np.median(deviations[high]) > np.median(deviations[middle]) * max(rise**0.45, 1.4)
+        mean_rise[0] > np.log(1.4) and noise_rise[0] > np.log(1.2) and (noise_rise > 0.42 * mean_rise).all()
     )
 
 
@@ -125,7 +149,7 @@ def _size_factors(filled: np.ndarray, finite: np.ndarray, unit: float) -> np.nda
     """Median of ratios, to a mean profile, so that no feature needs to be positive in every sample."""
     totals = np.ones(len(filled)) @ filled
     totals = np.where(totals > 0, totals, totals.mean())
-    shares = totals / totals.mean()
+    shares = totals / totals[finite.any(axis=0)].mean()
     profile = filled @ (1 / shares) / (filled.shape[1] if finite.all() else finite.sum(axis=1))
     order = np.argsort(profile)
     covered = order[profile[order] >= _WELL_COVERED * unit]

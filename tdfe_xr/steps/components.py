@@ -1,6 +1,7 @@
 """Sample components against the annotations."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def mode_table(fit: xr.Dataset, mode: str, names: Sequence[str], asked: bool) ->
     vectors = fit[schema.vectors(mode)].transpose(mode, ...)
     known = annotations(fit, [mode])
     is_factor = mode in fit.coords and fit[mode].attrs.get(schema.ROLE) == schema.FACTOR
-    usable = [
+    usable: list[Any] = [
         name
         for name in names
         if name in known

@@ -32,6 +32,10 @@ def frame_of(annotation: Any) -> pd.DataFrame:
 def matrix_of(adata: ad.AnnData, layer: str | None) -> Any:
     """``X`` or a layer, samples x features: in memory as it is, and from a file as a Dask array."""
     layers = [name for name in adata.layers if name is not None]
+    if isinstance(layer, list | tuple):
+        raise ValueError(
+            "Several layers make a tensor: use adata.tdfe.to_xarray(layer=[...]).tdfe.decompose()."
+        )
     if layer is not None and layer not in layers:
         raise ValueError(f"There is no layer {layer!r}. The layers are: {listing(layers)}.")
     values = adata.X if layer is None else adata.layers[layer]
@@ -76,7 +80,7 @@ def recorded(adata: ad.AnnData, key: str) -> dict[str, Any]:
 
 
 def to_xarray(
-    adata: ad.AnnData, layer: str | None = None, key: str = schema.KEY
+    adata: ad.AnnData, layer: str | list[str] | None = None, key: str = schema.KEY
 ) -> xr.DataArray | xr.Dataset:
     """An AnnData as labelled features x samples, without copying its values unless they are folded.
 
@@ -85,7 +89,8 @@ def to_xarray(
     adata
         In memory, backed or lazy; dense or sparse.
     layer
-        Give this layer's data alone, whatever results there are.
+        Give this layer's data alone, whatever results there are. A list of layers, such as several
+        marks on the same bins, becomes the dimension ``layer``.
     key
         Where the results are.
 
@@ -96,7 +101,12 @@ def to_xarray(
     """
     if layer is None and recorded(adata, key):
         return read_fit(adata, key)
-    return labelled(adata, {**layout_of(adata, key), "layer": layer}, key, annotated=True)
+    if layer is None or isinstance(layer, str):
+        return labelled(adata, {**layout_of(adata, key), "layer": layer}, key, annotated=True)
+    parts = [features_first(state.data_of(to_xarray(adata, name, key))) for name in layer]
+    stacked = xr.Variable.concat([part.variable for part in parts], schema.LAYER).transpose(..., schema.LAYER)
+    coords = parts[0].drop_vars(schema.DEPTH, errors="ignore").coords
+    return xr.DataArray(stacked, coords).assign_coords({schema.LAYER: list(layer)})
 
 
 def read_fit(adata: ad.AnnData, key: str, *, annotated: bool = True, with_data: bool = True) -> xr.Dataset:
@@ -118,7 +128,7 @@ def read_fit(adata: ad.AnnData, key: str, *, annotated: bool = True, with_data: 
         shape = recorded(adata, key)[schema.DECOMPOSE]["shape"]
         x = xr.DataArray(np.broadcast_to(0.0, shape), dims=(schema.FEATURE, *layout["modes"]))
     names = dict(zip(layout["modes"], x.dims[1:], strict=True))
-    variables = {
+    variables: dict[str, Any] = {
         name: ([names.get(dim, dim) for dim in dims], np.asarray(stored[_ARRAYS][f"v{number}"]))
         for number, (name, dims) in enumerate(layout["arrays"].items())
     }
@@ -144,9 +154,7 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
     dim, *modes = state.dims_of(fit)
     _write_columns(adata, key, {name: fit.variables[name].values for name in _PER_FEATURE if name in fit})
     counters = [
-        name
-        for name in fit.coords
-        if name == schema.CANDIDATE_SD or name in map(schema.component, (dim, *modes))
+        name for name in (schema.CANDIDATE_SD, *map(schema.component, (dim, *modes))) if name in fit.coords
     ]
     small = [name for name in [*fit.data_vars, *counters] if dim not in fit.variables[name].dims]
     layout = {**layout, "modes": modes, "arrays": {name: fit.variables[name].dims for name in small}}
@@ -213,7 +221,7 @@ def to_anndata(obj: xr.DataArray | xr.Dataset) -> ad.AnnData:
     dim, *modes = map(str, x.dims)
     rows = state.rows_of(x)
     obs, var = sample_table(x), annotations(x, [dim])
-    var.index = _feature_names(var, dim)
+    var.index = feature_names(var, dim)
     obs = obs.drop(columns=[modes[0] if len(modes) == 1 else schema.SAMPLE], errors="ignore")
     obs, var = (_storable(frame, x, keep=modes) for frame in (obs, var))
     layers = {} if rows.depth is None else {schema.DEPTH: rows.depth.reshape(rows.shape).T}
@@ -238,7 +246,8 @@ def _with_usual_names(fit: xr.Dataset) -> xr.Dataset:
     return fit.drop_vars([new for new in names.values() if new in fit.coords]).rename(names)
 
 
-def _feature_names(var: pd.DataFrame, dim: str) -> pd.Index:
+def feature_names(var: pd.DataFrame, dim: str) -> pd.Index:
+    """Features as text: their ids, which are taken out of the table, or else their positions."""
     if dim in var:
         names = var.pop(dim)
     elif {schema.CHROM, schema.START, schema.END} <= set(var):

@@ -128,6 +128,7 @@ def factorized(
     if size_factors is not None and kind != schema.ABUNDANCE:
         raise ValueError(f"size_factors divide abundances, and do not apply to kind={kind!r}.")
     factors = _given_size_factors(size_factors, table)
+    is_track = schema.CHROM in x.coords and x.dims[0] not in x.coords
     calibrated = method == schema.CALIBRATED
     survey = spread(
         rows.shape[0], int(np.clip(_SURVEY_VALUES[method] // rows.shape[1], *_SURVEY_ROWS[method]))
@@ -135,11 +136,13 @@ def factorized(
 
     with state.naming_bad_values(x):
         if calibrated:
-            transform = fit_transform(scan(Rows(rows.values), pick=survey).picked.values, kind, factors)
+            transform = fit_transform(
+                scan(Rows(rows.values), pick=survey).picked.values, kind, factors, is_track
+            )
             result = factorize(rows, Preparation(transform, as_layer), standardise=not as_layer)
         else:
             result = factorize(rows, Preparation(), standardise=not as_layer, pick=survey)
-            transform = fit_transform(result.picked.values, kind, factors)
+            transform = fit_transform(result.picked.values, kind, factors, is_track)
     present = result.missing < rows.shape[0]
     _check_samples(result, present, table.index, transform if calibrated else None, as_layer)
 
@@ -152,6 +155,8 @@ def factorized(
         schema.SAMPLE_MEAN: np.zeros(len(table)) + result.preparation.mean,
         schema.SAMPLE_SCALE: np.zeros(len(table)) + result.preparation.scale,
     }
+    if as_layer:
+        per_sample[schema.SAMPLE_SUM] = result.sums
     entry = {
         "method": method,
         "kind": transform.kind,

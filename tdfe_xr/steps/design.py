@@ -1,7 +1,7 @@
 """From a question about annotations to the columns of a linear model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,7 @@ def direction_model(
         # Scaled so that the effect is the direction's high side less its low side.
         tested = tested * np.abs(tested).sum() / (2 * (tested**2).sum())
     cells = [mode for mode in varying if roles.get(mode) == schema.FACTOR]
-    return _model(table, roles, present, tested, cells, varying, covariates)
+    return replace(_model(table, roles, present, tested, cells, varying, covariates), is_fitted=True)
 
 
 def _model(
@@ -131,8 +131,8 @@ def _model(
         # The comparison is between donors, so a donor's samples are one observation, not several.
         pool = _indicators(table, units[:1])
         pool = pool if pool.shape[1] < len(table) else None
-    nuisance = [crossed, *(_indicators(table, [mode]) for mode in others if mode not in factors)]
-    nuisance = _with_covariates(table, np.hstack(nuisance), tested, covariates)
+    columns = [crossed, *(_indicators(table, [mode]) for mode in others if mode not in factors)]
+    nuisance = _with_covariates(table, np.hstack(columns), tested, covariates)
 
     known = [mode for mode in roles if roles[mode] == schema.FACTOR and mode not in compared]
     extra = residual(

@@ -121,8 +121,9 @@ def _indexed_by(table: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     best, found = None, wanted.isin(table.index.astype(str)).sum()
     # Row numbers match ids such as 1, 2, 3 by accident, so any column that does as well wins.
     found -= 0.5 * _is_unlabelled(table.index)
+    enough = len(wanted) if len(table) < 10_000 else len(wanted) / 2  # scanning a manifest's columns is slow
     for name in table.columns:
-        if found < len(wanted) and (count := wanted.isin(table[name].astype(str)).sum()) > max(found, 0):
+        if found < enough and (count := wanted.isin(table[name].astype(str)).sum()) > max(found, 0):
             best, found = name, count
     if best is None:
         return table

@@ -55,9 +55,18 @@ def calibrated_scores(fit: xr.Dataset, model: Model, *, trend: bool = True) -> S
 
 
 def published_scores(
-    fit: xr.Dataset, weights: np.ndarray, directions: np.ndarray, model: Model | None, record: dict[str, Any]
+    fit: xr.Dataset,
+    weights: np.ndarray,
+    directions: np.ndarray,
+    model: Model | None,
+    record: dict[str, Any],
+    *,
+    standardise: bool = False,
 ) -> Scores:
-    """The prepared data times ``weights``, signed to be positive where the model's effect is."""
+    """The prepared data times ``weights``, signed to be positive where the model's effect is.
+
+    ``standardise`` gives each product a mean of 0 and an SD of 1 over the features.
+    """
     rows = state.rows_of(fit[schema.DATA])
     groups, step = _compared_groups(model, rows.shape[1])
     if (
@@ -66,7 +75,15 @@ def published_scores(
         and (directions.T @ model.directions(rows.shape[1]))[0, 0] < 0
     ):
         weights, directions = -weights, -directions
-    scorer = published.Scorer(state.preparation_of(fit), weights, state.transform_of(fit), groups, step)
+    preparation = state.preparation_of(fit)
+    offsets = np.zeros(weights.shape[1])
+    if standardise:
+        count = int(fit[schema.HAS_SIGNAL].sum())
+        offsets = state.flat(fit, schema.SAMPLE_SUM) @ weights / count
+        squares = hosvd.lengths(state.flat(fit, schema.LOADINGS).T @ weights) ** 2
+        sds = np.sqrt((squares - count * offsets**2) / (count - 1))
+        weights, offsets = weights / sds, offsets / sds
+    scorer = published.Scorer(preparation, weights, offsets, state.transform_of(fit), groups, step)
     columns = published.score(rows, scorer)
     flat = columns.pop(published.FLAT)
     return Scores(columns, weights.shape[1], directions, record, None if model is None else flat)

@@ -91,10 +91,10 @@ def _choose_sd(scores: Scores, settings: Settings) -> tuple[Search, dict[str, An
 
     if len(ranked.sizes) < _FEW_FEATURES:
         warn(f"The SD is uncertain, because only {len(ranked.sizes)} features were there to fit it.")
-    if ranked.is_hollow(search.sd) and not ranked.is_tied():
+    if ranked.is_hollow(search.sd) and not ranked.is_tied() and not _is_background(scores):
         warn("The Gaussian null fits badly: the scores lie in clumps, with few near zero. See .tdfe.pl.sd().")
     if scores.guard:
-        return search._replace(sd=min(search.sd, scores.guard.largest_sd(ranked))), record
+        return search._replace(sd=scores.guard.bounded(search.sd, ranked)), record
     if search.on_edge:
         record["sd_fit_failed"] = True
         warn(
@@ -102,6 +102,13 @@ def _choose_sd(scores: Scores, settings: Settings) -> tuple[Search, dict[str, An
             "mean little. See .tdfe.pl.sd(), and try sd='naive' or method='calibrated'."
         )
     return search, record
+
+
+def _is_background(scores: Scores) -> bool:
+    """Whether these are scores of shared signal, where one clump just below zero is to be expected."""
+    compares = scores.guard is not None or scores.flat is not None
+    values = scores.columns[schema.SCORE]
+    return not compares and bool((values < 0).sum() > 3 * (values > 0).sum())
 
 
 def _tails(scores: Scores, sd: float, widening: Any, tile: Tile, out: Columns) -> None:

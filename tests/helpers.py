@@ -1,0 +1,97 @@
+"""Data and shortcuts that several test modules use."""
+
+import numpy as np
+import pandas as pd
+
+import tdfe_xr as tx
+
+CONTRAST = ("group", "b", "a")
+METHODS = ("calibrated", "published")
+
+
+def gaussian(features=10_000, n=5, true=None, shift=4.0, seed=0):
+    """A baseline from N(8, 9), unit noise, and the first 2% of rows shifted up or down in group b."""
+    rng = np.random.default_rng(seed)
+    true = features // 50 if true is None else true
+    values = rng.normal(8, 3, (features, 1)) + rng.normal(size=(features, 2 * n))
+    values[:true, n:] += shift * (-1) ** np.arange(true)[:, None]
+    return labelled(values, true)
+
+
+def negative_binomial(features=8000, n=5, true=400, depths=1.0, seed=0, signs=(-1, 1)):
+    rng = np.random.default_rng(seed)
+    means = np.repeat(rng.lognormal(4.5, 1.5, (features, 1)), 2 * n, axis=1)
+    means[:true, n:] *= 4.0 ** rng.choice(signs, (true, 1))
+    return labelled(rng.poisson(rng.gamma(20, means / 20) * depths), true)
+
+
+def labelled(values, true):
+    features, samples = values.shape
+    sheet = pd.DataFrame(
+        {"group": np.repeat(["a", "b"], samples // 2), "donor": [f"d{i}" for i in range(samples // 2)] * 2},
+        index=[f"s{i:02}" for i in range(samples)],
+    )
+    genes = pd.DataFrame({"truth": np.arange(features) < true}, index=[f"g{i}" for i in range(features)])
+    return tx.from_matrix(values, sheet, genes)
+
+
+def run(x, method="calibrated", contrast=CONTRAST, fdr=0.01, **options):
+    return x.tdfe.decompose(method=method).tdfe.optimize_sd(contrast=contrast, **options).tdfe.select(fdr=fdr)
+
+
+def hits(fit):
+    return set(fit.feature.values[fit.selected.values])
+
+
+def power(fit):
+    return float(fit.selected.values[fit.truth.values].mean())
+
+
+def false_share(fit):
+    return float((fit.selected.values & ~fit.truth.values).sum() / max(fit.selected.values.sum(), 1))
+
+
+def assert_same_statistics(a, b, rtol=1e-6):
+    for name in ("score", "zscore", "effect", "neg_log10_p", "padj"):
+        np.testing.assert_allclose(a[name].values, b[name].values, rtol=rtol, atol=rtol * 0.1, err_msg=name)
+    np.testing.assert_array_equal(a.selected.values, b.selected.values)
+
+
+def assert_equal_up_to_sign(actual, expected, atol=1e-8):
+    actual, expected = (np.asarray(a).reshape(len(a), -1) for a in (actual, expected))
+    np.testing.assert_allclose(actual * np.sign((actual * expected).sum(axis=0)), expected, atol=atol, rtol=0)
+
+
+def awkward():
+    """Annotations that xarray, Zarr or AnnData are apt to lose."""
+    x = gaussian(2000, 4)
+    sheet = pd.DataFrame(
+        {
+            "group": x.group.values,
+            "donor": pd.Categorical(x.donor.values, ["d3", "d1", "d0", "d2"]),
+            "mg/kg": np.arange(8) / 2,
+            "stage": pd.Categorical(["low", "high", None, "low"] * 2, ["low", "mid", "high"], ordered=True),
+            "visits": pd.array([1, None, 3, 4, 5, 6, 7, 8], dtype="Int64"),
+            "passed": [True, False] * 4,
+        },
+        index=x["sample"].values,
+    )
+    genes = pd.DataFrame(
+        {
+            "gene name": pd.Series(["TP53", "TP53", None, "NA"] * 500, dtype=object).values,
+            "biotype": pd.Categorical(["coding", "other"] * 1000, ["other", "coding"], ordered=True),
+            "truth": x.truth.values,
+        },
+        index=x.feature.values,
+    )
+    return tx.from_matrix(x.values, sheet, genes), sheet, genes
+
+
+def read_set(shared, folder, table):
+    sheet = shared / "data" / folder / "samples.tsv"
+    return tx.read_table(shared / "data" / folder / table, samples=sheet)
+
+
+def auc(scores, positive):
+    ranks, count = pd.Series(scores).rank().to_numpy(), positive.sum()
+    return (ranks[positive].sum() - count * (count + 1) / 2) / (count * (~positive).sum())

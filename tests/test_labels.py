@@ -1,0 +1,190 @@
+"""Annotations reach the result whole, and mistakes in them are named."""
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from helpers import CONTRAST, METHODS, assert_same_statistics, awkward, gaussian, hits, negative_binomial, run
+
+import tdfe_xr as tx
+
+both = pytest.mark.parametrize("method", METHODS)
+
+
+def frames():
+    x = gaussian(2000)
+    return x.to_pandas(), pd.DataFrame({"id": x["sample"].values, "group": x.group.values})
+
+
+@both
+def test_sheet_order_does_not_matter(method):
+    values, sheet = frames()
+    assert_same_statistics(*(run(tx.from_matrix(values, s), method) for s in (sheet, sheet[::-1])))
+
+
+def test_samples_missing_or_listed_twice_are_named():
+    values, sheet = frames()
+    with pytest.raises(ValueError, match="'s03' is not in the sample sheet"):
+        tx.from_matrix(values, sheet.drop(3))
+    with pytest.raises(ValueError, match="'s03' is listed twice"):
+        tx.from_matrix(values, pd.concat([sheet, sheet[3:4]]))
+    with pytest.raises(ValueError, match="features x samples"):
+        tx.from_matrix(values.values.T, sheet)
+
+
+@both
+def test_misspellings_list_the_real_names(method):
+    fit = gaussian(2000).tdfe.decompose(method)
+    with pytest.raises(ValueError, match=r"'grup'.*'group', 'donor'"):
+        fit.tdfe.optimize_sd(("grup", "b", "a"))
+    with pytest.raises(ValueError, match=r"'B'.*'a', 'b'"):
+        fit.tdfe.optimize_sd(("group", "B", "a"))
+    with pytest.raises(ValueError, match="components 1 to 10"):
+        fit.tdfe.optimize_sd(component=0)
+
+
+def test_unbalanced_folds_name_the_cell():
+    x = gaussian(100, 4)[:, :7]
+    with pytest.raises(ValueError, match=r"(?s)donor=d3, group=b\) is empty.*flat matrix"):
+        x.tdfe.fold("group", replicate="donor")
+    with pytest.raises(ValueError, match=r"(?s)group=b\) has 3.*Drop samples"):
+        x.tdfe.fold("group")
+
+
+@both
+def test_a_confounded_covariate_is_named(method):
+    x = gaussian(2000)
+    x = x.assign_coords(lab=("sample", list("xxyyyzzzzz")), dose=("sample", np.repeat([0.5, 2.0], 5)))
+    for name in ("lab", "dose"):
+        with pytest.raises(ValueError, match=f"'{name}' is confounded"):
+            run(x, method, covariates=["donor", name])
+
+
+def test_fold_goes_by_annotation():
+    x = gaussian(50, 4)[:, [5, 0, 3, 6, 1, 7, 2, 4]]
+    for data in (x, x.chunk(sample=3), x.T):
+        tensor = data.tdfe.fold("group", replicate="donor", feature_dim="feature")
+        assert tensor.dims == ("feature", "donor", "group")
+        cell = tensor.sel(donor="d2", group="b")
+        assert cell["sample"] == "s06"
+        np.testing.assert_array_equal(cell, x.sel(sample="s06"))
+
+
+@both
+@pytest.mark.parametrize("folded", [False, True])
+def test_annotations_survive_every_step_and_a_store(method, folded, tmp_path):
+    x, sheet, genes = awkward()
+    stages = [x.tdfe.fold("group", replicate="donor") if folded else x]
+    stages.append(stages[-1].tdfe.decompose(method))
+    stages.append(stages[-1].tdfe.optimize_sd(CONTRAST))
+    stages.append(stages[-1].tdfe.select())
+    for number, stage in enumerate(stages):
+        stage.tdfe.save(tmp_path / f"{number}.zarr")
+        loaded = tx.load(tmp_path / f"{number}.zarr")
+        xr.testing.assert_identical(loaded, stage)
+        adata = loaded.tdfe.to_anndata()
+        pd.testing.assert_frame_equal(
+            adata.obs.loc[sheet.index, sheet.columns], sheet, check_index_type=False
+        )
+        pd.testing.assert_frame_equal(adata.var[genes.columns], genes, check_index_type=False)
+    table = loaded.tdfe.table()
+    pd.testing.assert_frame_equal(
+        table.loc[genes.index, genes.columns], genes, check_index_type=False, check_names=False
+    )
+    assert set(loaded.tdfe.subset().coords) == set(stages[0].coords)
+    pd.testing.assert_frame_equal(loaded.tdfe.table(selected_only=True), table[table["selected"]])
+
+
+def test_any_dataarray_works():
+    x = gaussian(2000)
+    plain = xr.DataArray(x.values.T, dims=("well", "probe"), coords={"score": ("probe", np.arange(2000))})
+    plain = plain.assign_coords(group=("well", pd.Categorical(x.group.values)))
+    fit = plain.tdfe.decompose(feature_dim="probe").tdfe.optimize_sd(CONTRAST).tdfe.select()
+    assert_same_statistics(fit, run(x))
+    table = fit.tdfe.table()
+    assert fit.well_vectors.dims == ("well", "well_component")
+    np.testing.assert_array_equal(table["feature_score"], table.index)
+    assert fit.tdfe.to_anndata().tdfe.select(0.05).var["tdfe_selected"].sum() >= fit.selected.sum()
+
+
+def test_steps_clear_later_ones_and_name_skipped_ones():
+    x = gaussian(2000)
+    fit = run(x)
+    assert "selected" not in fit.tdfe.optimize_sd(component=2)
+    assert "pvalue" not in fit.tdfe.decompose()
+    assert "selected" in fit
+    assert np.shares_memory(fit["data"].values, x.values)
+    with pytest.raises(ValueError, match=r"\.tdfe\.decompose\(\)"):
+        x.tdfe.optimize_sd()
+    with pytest.raises(ValueError, match=r"\.tdfe\.optimize_sd\(\)"):
+        x.tdfe.decompose().tdfe.select()
+    with pytest.raises(ValueError, match="stale"):
+        fit.isel(sample=slice(8)).tdfe.optimize_sd(CONTRAST)
+
+
+@both
+@pytest.mark.parametrize("fold", [{}, {"fold": "group"}, {"fold": "group", "replicate": "donor"}])
+def test_anndata_gives_the_xarray_result(method, fold, tmp_path):
+    x, sheet, genes = awkward()
+    adata = x.tdfe.to_anndata()
+    assert adata.tdfe.decompose(method, **fold).tdfe.optimize_sd(CONTRAST).tdfe.select() is adata
+    expected = run(x.tdfe.fold("group", replicate=fold.get("replicate")) if fold else x, method)
+    assert_same_statistics(adata.tdfe.to_xarray(), expected)
+    pd.testing.assert_frame_equal(adata.obs, sheet, check_index_type=False)
+    pd.testing.assert_frame_equal(adata.var[genes.columns], genes, check_index_type=False)
+    assert set(adata.tdfe.subset().var_names) == hits(expected)
+    assert adata.obsm["X_tdfe"].shape == (8, 8)
+    assert np.ptp(adata.obsm["X_tdfe"][:, 1] * np.repeat([1, -1], 4)) < 0.3 * np.ptp(
+        adata.obsm["X_tdfe"][:, 1]
+    )
+
+    del adata.obs["mg/kg"]  # anndata itself refuses the name
+    with ad.settings.override(allow_write_nullable_strings=True):
+        adata.write_h5ad(tmp_path / "a.h5ad")
+        adata.write_zarr(tmp_path / "a.zarr")
+    for back in (ad.read_h5ad(tmp_path / "a.h5ad"), ad.read_zarr(tmp_path / "a.zarr")):
+        assert_same_statistics(back.tdfe.to_xarray(), expected)
+        assert_same_statistics(back.tdfe.optimize_sd(CONTRAST).tdfe.select().tdfe.to_xarray(), expected)
+
+
+def test_a_folded_result_goes_on_as_anndata():
+    tensor = gaussian(2000).tdfe.fold("group", replicate="donor").sortby("donor", ascending=False)
+    adata = tensor.tdfe.decompose().tdfe.to_anndata()
+    assert_same_statistics(adata.tdfe.optimize_sd(CONTRAST).tdfe.select().tdfe.to_xarray(), run(tensor))
+    adata = gaussian(2000).tdfe.to_anndata().tdfe.fold("group", replicate="donor")
+    assert adata.tdfe.decompose().tdfe.to_xarray()["data"].dims == tensor.dims
+
+
+def test_a_changed_anndata_is_stale():
+    adata = gaussian(2000).tdfe.to_anndata().tdfe.decompose()
+    logged = adata.copy()
+    logged.X = logged.X / 2
+    for changed in (adata[:8], adata[:, :1500], adata[::-1].copy(), logged):
+        with pytest.raises(ValueError, match="stale"):
+            changed.tdfe.optimize_sd(CONTRAST)
+    view = adata[:8]
+    view.tdfe.decompose()
+    assert adata.tdfe.params["decompose"]["shape"] == [2000, 10]
+
+
+def test_layer_key_and_copy():
+    adata = negative_binomial(3000).tdfe.to_anndata()
+    adata.layers["counts"], adata.X = adata.X, np.log1p(adata.X)
+    logs = adata.tdfe.decompose(copy=True).tdfe.params["decompose"]
+    assert (logs["layer"], logs["kind"], logs["transform"]) == (None, "logged", "none")
+    assert not adata.uns
+    adata.tdfe.decompose(layer="counts", key_added="raw").tdfe.optimize_sd(CONTRAST, key_added="raw")
+    counts = adata.tdfe.to_xarray(key="raw").tdfe.params["decompose"]
+    assert (counts["layer"], counts["transform"]) == ("counts", "log2(x / size_factor + 1)")
+    assert "layers['counts']" in adata.tdfe.summary(key="raw")
+    assert "raw_pvalue" in adata.var and "X_raw" in adata.obsm
+    with pytest.raises(ValueError, match=r"'count'.*'counts'"):
+        adata.tdfe.decompose(layer="count")
+
+
+def test_obs_and_var_may_share_a_name():
+    adata = gaussian(2000).tdfe.to_anndata()
+    adata.obs["total"], adata.var["total"] = 1.0, 2.0
+    back = adata.tdfe.to_xarray().tdfe.to_anndata()
+    assert (back.obs["total"] == 1).all() and (back.var["total"] == 2).all()
