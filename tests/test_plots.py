@@ -203,3 +203,15 @@ def test_bad_requests_name_the_remedy_and_open_no_figure(genes, bins, call, mess
     with pytest.raises(ValueError, match=message):
         call(genes, bins)
     assert not plt.get_fignums()
+
+
+def test_a_tree_shows_what_is_shared_and_each_layer_its_own():
+    tree = run(tx.combine(tx.datasets.layers(600)))
+    assert [bar.get_width() for bar in tree.tdfe.pl.layers().patches] == tree["layer_weight"].values.tolist()
+    ax = tree.tdfe.pl.samples()
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), tree["sample_vectors"].values[:, :2])
+    assert set(texts(ax)) == {"case", "control"}
+    assert tree.tdfe.pl.core().has_data() and len(tree.tdfe.pl.overview().axes) == 3
+    assert all(ax.has_data() for ax in tree["methylation"].tdfe.pl.overview().axes)
+    with pytest.raises(ValueError, match="one layer"):
+        tree.tdfe.pl.volcano()

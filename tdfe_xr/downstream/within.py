@@ -45,7 +45,7 @@ class FitsByLevel(dict[Any, xr.Dataset]):
         raise KeyError(f"{self.by!r} has no level {level!r}. Its levels are: {listing(self, 40)}.")
 
     def __repr__(self) -> str:
-        return summary(self).to_string()
+        return summary(self).to_string(max_colwidth=50)
 
 
 def select_within(

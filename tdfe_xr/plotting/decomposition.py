@@ -59,7 +59,7 @@ def samples(
     if len(x) <= _MOST_NAMED:
         ax.margins(0.12)
         canvas.name_points(ax, np.column_stack([x, y]), [literal(name, 20) for name in table.index])
-    shares = reading.values(fit, schema.EXPLAINED) if schema.EXPLAINED in fit else np.empty(0)
+    shares = _shares(fit)
     for axis, at in zip((ax.xaxis, ax.yaxis), pair, strict=False):
         axis.set_label_text(
             f"Component {at + 1}" + (f" ({_percent(shares[at])})" if at < len(shares) else "")
@@ -69,21 +69,33 @@ def samples(
 
 
 def _sample_places(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
-    if schema.DATA in fit and schema.LOADINGS in fit:
-        present = state.flat(fit, schema.PRESENT)
-        places = hosvd.unit_columns(state.flat(fit, schema.LOADINGS))
-        return sample_table(fit[schema.DATA])[present], places[present]
-    mode = _modes(fit)[-1]
-    table = annotations(fit, [mode])
-    return table.set_axis(table.get(mode, table.index)), fit[schema.vectors(mode)].transpose(mode, ...).values
+    """The samples' annotations and components. A tensor, and a layer of a tree, have only their loadings."""
+    if schema.DATA not in fit:
+        table = annotations(fit, _modes(fit))
+        return table.set_axis(table[schema.SAMPLE]), reading.values(fit, schema.vectors(schema.SAMPLE))
+    present = state.flat(fit, schema.PRESENT)
+    is_cohort = schema.vectors(schema.SAMPLE) in fit and schema.CORE not in fit
+    places = state.flat(fit, schema.vectors(schema.SAMPLE) if is_cohort else schema.LOADINGS)
+    return sample_table(fit[schema.DATA])[present], hosvd.unit_columns(places)[present]
+
+
+def _shares(fit: xr.Dataset) -> np.ndarray:
+    """The explained variance; for a layer of a tree, that of its own components."""
+    if schema.EXPLAINED in fit or schema.LOADINGS not in fit:
+        _modes(fit)
+        return reading.values(fit, schema.EXPLAINED)
+    power = hosvd.lengths(state.flat(fit, schema.LOADINGS)) ** 2
+    return power[:10] / power.sum()
 
 
 def _modes(fit: xr.Dataset) -> list[str]:
     """The sample modes. The root of a tree has their vectors, but no data."""
-    dims = state.dims_of(fit)[1:] if schema.DATA in fit else map(str, fit.dims)
-    modes = [dim for dim in dims if schema.vectors(dim) in fit]
-    if not modes:
-        raise ValueError("A layer shares its sample vectors with the others. Plot them from the whole tree.")
+    modes = list(state.dims_of(fit)[1:]) if schema.DATA in fit else [schema.SAMPLE]
+    if schema.vectors(modes[0]) not in fit:
+        raise ValueError(
+            "There are no sample vectors here. Layers that share samples have them in tree.tdfe.pl, and "
+            "cohorts that share features in tree[name].tdfe.pl."
+        )
     return modes
 
 
@@ -112,7 +124,7 @@ def vectors(fit: xr.Dataset, by: str | None = None, *, ax: "Axes | None" = None)
     tables = {mode: annotations(fit, [mode]) for mode in _modes(fit)}
     owners = {name: mode for mode, table in tables.items() for name in table}
     if by is None:
-        by = reading.default_annotation(fit, pd.DataFrame(columns=list(owners)))
+        by = reading.default_annotation(fit, pd.concat(tables.values(), axis=1))
     else:
         check_choice("by", by, owners)
     mode = owners.get(by, list(tables)[-1])
@@ -150,8 +162,7 @@ def variance(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     matplotlib.axes.Axes
     """
     state.after(fit, schema.DECOMPOSE)
-    _modes(fit)
-    shares = reading.values(fit, schema.EXPLAINED)[:_MOST_BARS]
+    shares = _shares(fit)[:_MOST_BARS]
     numbers = np.arange(1, len(shares) + 1)
     ax = canvas.axes(ax)
     bars = ax.bar(numbers, 100 * shares, color=DOWN, log=bool(shares.max() > 20 * np.median(shares)))
@@ -188,8 +199,10 @@ def core(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
 
     state.after(fit, schema.DECOMPOSE)
     if schema.CORE not in fit:
-        raise ValueError("Combined layers have no core. See .tdfe.pl.layers() and .tdfe.pl.variance().")
-    dims = state.dims_of(fit)
+        raise ValueError(
+            "There is no core here. A tree has one at its root, by the kernel or stacked strategy."
+        )
+    dims = state.dims_of(fit) if schema.DATA in fit else (schema.SAMPLE, schema.INNER, schema.LAYER)
     sizes = np.abs(fit[schema.CORE].transpose(*map(schema.component, dims)).values)[:_MOST_BARS]
     combinations = np.indices(sizes.shape[1:]).reshape(len(dims) - 1, -1).T + 1
     sizes = sizes.reshape(len(sizes), -1)
@@ -217,7 +230,7 @@ def core(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     labels = [", ".join(map(str, numbers)) for numbers in combinations[shown]]
     ax.set_xticks(range(len(shown)), labels, rotation=90 * (len(dims) > 2))
     ax.set_yticks(range(len(sizes)), list(map(str, range(1, len(sizes) + 1))))
-    ax.set(xlabel=f"Component of {literal(', '.join(dims[1:]))}", ylabel="Feature component")
+    ax.set(xlabel=f"Component of {literal(', '.join(dims[1:]))}", ylabel=f"Component of {literal(dims[0])}")
     ax.set_title("Core", fontsize=10)
     return ax
 
@@ -239,7 +252,7 @@ def layers(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     state.after(fit, schema.DECOMPOSE)
     if schema.LAYER_WEIGHT not in fit:
         raise ValueError(
-            "There are no layer weights here. They are at the root of tx.combine({...}).tdfe.decompose()."
+            "There are no layer weights here. They are at the root of layers that combine joined by sample."
         )
     weights = fit[schema.LAYER_WEIGHT]
     ax = canvas.axes(ax, (5.6, 1.4 + 0.35 * weights.size))

@@ -176,26 +176,21 @@ def overview(
     -------
     matplotlib.figure.Figure
     """
-    is_root = schema.LAYER_WEIGHT in fit and schema.DATA not in fit
-    recorded = state.after(fit, schema.DECOMPOSE if is_root else schema.OPTIMIZE_SD)
+    entry, is_root = state.after(fit, schema.DECOMPOSE), schema.LAYER_WEIGHT in fit
+    tested = None if is_root else reading.asked(fit)["n_tested"]
     if figure is None:
         import matplotlib.pyplot as plt
 
         figure = plt.figure(figsize=(14, 4 if is_root else 8), layout="constrained")
     panels = figure.subplots(1 if is_root else 2, 3, squeeze=False)
-    if schema.EXPLAINED in fit:
-        decomposition.samples(fit, by, ax=panels[0, 0])
-        decomposition.variance(fit, ax=panels[0, 1])
-    else:
-        for panel in panels[0, :2]:
-            canvas.note(canvas.axes(panel), "Shared by the layers: see the tree's overview")
+    decomposition.samples(fit, by, ax=panels[0, 0])
+    decomposition.variance(fit, ax=panels[0, 1])
     if is_root:
         decomposition.layers(fit, ax=panels[0, 2])
         return figure
     features.ma(fit, ax=panels[0, 2])
     sd(fit, ax=list(panels[1, :2]))
     features.volcano(fit, label, ax=panels[1, 2])
-    entry = state.after(fit, schema.DECOMPOSE)
-    heading = f"{entry['method']} method; {entry['kind']} data; {recorded['n_tested']:,} features tested"
+    heading = f"{entry['method']} method; {entry['kind']} data; {tested:,} features tested"
     figure.suptitle(heading.capitalize(), fontsize=SMALL + 4)
     return figure

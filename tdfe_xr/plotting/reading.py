@@ -19,7 +19,8 @@ POSITION = (schema.CHROM, schema.START, schema.END)
 
 def asked(fit: xr.Dataset) -> dict[str, Any]:
     """The record of `optimize_sd`, for a result that has features."""
-    if schema.LAYER_WEIGHT in fit and schema.DATA not in fit:
+    state.after(fit, schema.DECOMPOSE)
+    if schema.DATA not in fit:
         raise ValueError("This plot shows one layer. Choose it first, as in tree[name].tdfe.pl.")
     return state.after(fit, schema.OPTIMIZE_SD)
 
@@ -40,19 +41,19 @@ def title(fit: xr.Dataset) -> str:
 
 
 def default_annotation(fit: xr.Dataset, table: pd.DataFrame) -> str | None:
-    """What to colour samples by: the contrast's column, or else the last factor that was folded."""
+    """What to colour samples by: the contrast, the last folded factor, or else the coarsest grouping."""
     contrast = state.params(fit).get(schema.OPTIMIZE_SD, {}).get("contrast") or []
-    factors = [
-        name for name in table if name in fit.dims and fit[name].attrs.get(schema.ROLE) == schema.FACTOR
-    ]
-    factors.sort(key=list(fit.dims).index)
-    return next((name for name in [*contrast[:1], *factors[::-1]] if name in table), None)
+    factors = [dim for dim in fit.dims if dim in table and fit[dim].attrs.get(schema.ROLE) == schema.FACTOR]
+    levels = table.nunique()
+    groupings = levels[(levels > 1) & (2 * levels <= len(table))].sort_values(kind="stable").index
+    return next((str(name) for name in [*contrast[:1], *factors[::-1], *groupings] if name in table), None)
 
 
 def compared_samples(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
     """The annotations and the positions of the samples that are present, and inside ``within=``."""
+    within = asked(fit)["within"]
     table, used = sample_table(fit[schema.DATA]), state.flat(fit, schema.PRESENT)
-    for name, level in asked(fit)["within"].items():
+    for name, level in within.items():
         used = used & has_level(table[name], level)
     return table[used], np.flatnonzero(used)
 
@@ -84,8 +85,8 @@ def feature_names(fit: xr.Dataset, rows: np.ndarray, label: str | None) -> list[
 
 def effect_label(fit: xr.Dataset) -> str:
     """What ``effect`` measures."""
-    kind = state.after(fit, schema.DECOMPOSE)["kind"]
-    if asked(fit)["n_directions"] > 1:
+    several, kind = asked(fit)["n_directions"] > 1, state.after(fit, schema.DECOMPOSE)["kind"]
+    if several:
         return "Range among groups" + " (log2)" * (kind == schema.ABUNDANCE)
     if is_shared_signal(fit):
         return signal_label(fit)
