@@ -62,14 +62,13 @@ def measure(way, path):
         sums = tx.pseudobulk(adata, "cell_type", "condition", replicate="donor", min_cells=1)
         totals.append(np.nansum(sums.values))
 
-    if way == "scanpy":
+    def theirs():
         import scanpy as sc
 
-        seconds = best_time(
-            lambda: totals.append(sc.get.aggregate(held, list(LEVELS), "sum").layers["sum"].sum())
-        )
-    else:
-        seconds = best_time(ours)
+        totals.append(sc.get.aggregate(held, list(LEVELS), "sum").layers["sum"].sum())
+
+    # Always more than once, since a first run also pays for imports and for fresh pages of memory.
+    seconds = best_time(theirs if way == "scanpy" else ours, repeats=3, budget=120)
     return {"seconds": seconds, "peak GiB": peak_gib(), "reads": int(totals[0])}
 
 

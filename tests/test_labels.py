@@ -188,3 +188,23 @@ def test_obs_and_var_may_share_a_name():
     adata.obs["total"], adata.var["total"] = 1.0, 2.0
     back = adata.tdfe.to_xarray().tdfe.to_anndata()
     assert (back.obs["total"] == 1).all() and (back.var["total"] == 2).all()
+
+
+def test_annotations_named_like_results_answer_to_their_own_names():
+    adata = negative_binomial(3000).tdfe.to_anndata()
+    adata.obs = adata.obs.rename(columns={"donor": "sample", "group": "direction"}).assign(size_factor=1.0)
+    question = {"contrast": ("direction", "b", "a")}
+    paired = run(adata.copy(), covariates="sample", **question)
+    adata.tdfe.decompose(fold="direction", replicate="sample").tdfe.optimize_sd(**question).tdfe.select()
+    assert adata.var["tdfe_selected"].equals(paired.var["tdfe_selected"])
+    assert paired.tdfe.permutation_check(3)["hits"].median() == 0
+    assert list(adata.tdfe.to_xarray().tdfe.to_anndata().obs) == list(adata.obs)
+    assert (adata.tdfe.decompose(size_factors="size_factor").tdfe.to_xarray()["size_factor"] == 1).all()
+
+
+def test_repeated_and_missing_feature_ids_are_kept(tmp_path):
+    values, sheet = frames()
+    ids = ["TP53", "TP53", None, *values.index[3:]]
+    run(tx.from_matrix(values.set_axis(ids), sheet)).tdfe.save(tmp_path / "fit.zarr")
+    table = tx.load(tmp_path / "fit.zarr").tdfe.table()
+    assert (len(table), len(table.loc["TP53"]), table.index.isna().sum()) == (2000, 2, 1)

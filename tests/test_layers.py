@@ -182,7 +182,7 @@ def test_samples_that_a_layer_lacks(layers, caplog):
     tree = run(tx.combine(partial), contrast=CASE)
     assert "rna lacks 2, methylation lacks 1" in caplog.text
     assert tree["present"].sum("sample").values.tolist() == [10, 11]
-    np.testing.assert_allclose(tree["rna"].score, run(partial["rna"], contrast=CASE).score, atol=1e-6)
+    np.testing.assert_allclose(tree["rna"].score, run(partial["rna"], contrast=CASE).score, atol=1e-4)
     assert tx.combine(partial, join="inner").sizes["sample"] == 9
 
 

@@ -47,7 +47,7 @@ def test_imports_point_one_way():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, anndata, xarray; before = set(sys.modules); import tdfe_xr; print(*set(sys.modules) - before)"
+    code = "import sys, anndata, xarray; old = {*sys.modules}; import tdfe_xr; print(*{*sys.modules} - old)"
     added = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -94,7 +94,7 @@ def _codes(values: np.ndarray, categories: pd.Index) -> np.ndarray:
     codes = categories.get_indexer(values.ravel()).astype(np.int32).reshape(values.shape)
     if not pd.isna(values[codes < 0]).all():
         raise ValueError(
-            f"An annotation has values outside its '{schema.CATEGORIES}' attribute. Clear its attrs, then save."
+            f"An annotation has values outside its {schema.CATEGORIES}. Clear its attrs, then save."
         )
     return codes
 

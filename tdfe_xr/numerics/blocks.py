@@ -16,7 +16,7 @@ from tdfe_xr.messages import progress
 from tdfe_xr.numerics.lazy import as_bands, blas_threads, compute, is_lazy, single_blas_thread
 
 _TILE_VALUES = 2**16
-_TILES_IN_BAND = 4
+_FEWEST_BAND_VALUES = 2**18
 _MOST_BANDS = 64
 _FAN_IN = 4  # partial sums added by one Dask task
 
@@ -145,7 +145,7 @@ def _visit_band(rows: Rows, visit: Visitor, out: Columns, offset: int, span: ran
 def _scan_bands(rows: Rows, visit: Visitor, out: Columns, label: str) -> Iterator[Any]:
     size, width = rows.shape
     tile = _tile_rows(width)
-    step = tile * max(_TILES_IN_BAND, size // (tile * _MOST_BANDS))
+    step = tile * max(_FEWEST_BAND_VALUES // (tile * width), size // (tile * _MOST_BANDS), 1)
     spans = [range(at, min(at + step, size)) for at in range(0, size, step)]
     work = partial(_visit_band, rows, visit, out, 0)
     if len(spans) == 1:

@@ -23,6 +23,11 @@ def residual(columns: np.ndarray, orthonormal: np.ndarray) -> np.ndarray:
     return columns - orthonormal @ (orthonormal.T @ columns)
 
 
+def extended(orthonormal: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """An orthonormal basis, with what these columns add to it."""
+    return np.hstack([orthonormal, basis(residual(columns, orthonormal))])
+
+
 @dataclass(frozen=True)
 class Model:
     """Which samples take part, what is accounted for (orthonormal), and what is tested.

@@ -109,7 +109,8 @@ def matching(
     choice = Choice(vectors, [tuple(map(int, np.unravel_index(at, shares.shape))) for at in best], fit)
     if fit < _GOOD_FIT:
         warn(
-            f"No component matches the contrast well: the best, {choice.labels}, has a poor fit of {fit:.2f}, "
-            "so the selection may follow something else. method='calibrated' tests the contrast itself."
+            f"No component matches the contrast well: the best, {choice.labels}, has a poor fit of "
+            f"{fit:.2f}, so the selection may follow something else. method='calibrated' tests the "
+            "contrast itself."
         )
     return choice

@@ -14,7 +14,7 @@ from tdfe_xr.numerics.blocks import Rows, map_rows, scan, spread
 from tdfe_xr.numerics.factorize import Factorization, Preparation, check_size, factorize
 from tdfe_xr.numerics.transform import Transform, fit_transform, min_reads
 from tdfe_xr.steps import state
-from tdfe_xr.steps.labels import column_of, features_first, sample_table
+from tdfe_xr.steps.labels import column_of, features_first, design_table
 
 # Rows that fix the transform. The published method needs it only to report effects.
 _SURVEY_VALUES = {schema.CALIBRATED: 2**22, schema.PUBLISHED: 2**15}
@@ -119,7 +119,7 @@ def factorized(
 ) -> xr.Dataset:
     """The data with their transform and loadings. A layer's samples are not standardised."""
     check_choice("method", method, schema.METHODS)
-    rows, table = state.rows_of(x), sample_table(x)
+    rows, table = state.rows_of(x), design_table(x)
     check_size(*rows.shape)
     if kind is not None:
         check_choice("kind", kind, schema.KINDS)
@@ -218,6 +218,4 @@ def _check_samples(
         pairs := [pair for pair in hosvd.duplicate_pairs(result.loadings) if present[list(pair)].all()]
     ):
         named = "; ".join(f"{ids[a]!r} and {ids[b]!r}" for a, b in pairs[:6])
-        warn(
-            f"Samples {named} are duplicates, which makes the noise look smaller than it is. Drop one of each."
-        )
+        warn(f"Samples {named} are duplicates, which makes the noise look too small. Drop one of each.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import listing
-from tdfe_xr.numerics.linear import Model, basis, residual
+from tdfe_xr.numerics.linear import Model, basis, extended, residual
 from tdfe_xr.steps.labels import column_of, has_level, is_numeric, levels_of
 
 
@@ -82,7 +83,7 @@ def contrast_model(
         tested = column.to_numpy(float)[:, None]
         cells = cells if column.value_counts().min() > 1 else []
     else:
-        tested = _indicators(table[used], [name])[:, 1:]
+        tested = np.sign(_groups(table[used], [name])[:, 1:])
     return _model(table, roles, used, tested, cells, [name], question.covariates)
 
 
@@ -118,34 +119,40 @@ def _model(
     is taken neither for noise nor for a hidden factor.
     """
     table, samples = table[used], np.flatnonzero(used)
-    others = [mode for mode, role in roles.items() if mode not in compared and role != schema.UNPAIRED]
-    nested = [mode for mode in others if _is_confounded(tested, _indicators(table, [mode]))]
-    units = [mode for mode in nested if roles[mode] != schema.FACTOR]
-    others = [mode for mode in others if mode not in nested]
+    groups = {
+        mode: _groups(table, [mode])
+        for mode, role in roles.items()
+        if mode not in compared and role != schema.UNPAIRED
+    }
+    # A mode that determines the tested columns cannot be a block too.
+    nested = [mode for mode in groups if _is_confounded(tested, groups[mode])]
+    others = [mode for mode in groups if mode not in nested]
     factors = [mode for mode in others if roles[mode] != schema.PAIRED]
-    crossed = _indicators(table, factors)
+    crossed = _groups(table, factors)
     if _is_confounded(tested, crossed):
-        units, factors, crossed = [], [], _indicators(table, [])
-    pool = None
-    if units:
-        # The comparison is between donors, so a donor's samples are one observation, not several.
-        pool = _indicators(table, units[:1])
-        pool = pool if pool.shape[1] < len(table) else None
-    columns = [crossed, *(_indicators(table, [mode]) for mode in others if mode not in factors)]
-    nuisance = _with_covariates(table, np.hstack(columns), tested, covariates)
+        factors, crossed = [], _groups(table, [])
+    parts = [crossed, *(groups[mode] for mode in others if mode not in factors)]
+    nuisance = reduce(extended, sorted(parts, key=np.size, reverse=True))
+    if _is_confounded(tested, nuisance):
+        raise ValueError(
+            f"The modes {listing(others)} together determine the contrast, so it cannot be told from them. "
+            "Use the flat matrix, with the covariates that you mean."
+        )
+    nuisance = _with_covariates(table, nuisance, tested, covariates)
 
     known = [mode for mode in roles if roles[mode] == schema.FACTOR and mode not in compared]
-    extra = residual(
-        _indicators(table, [*cells, *known] if cells else []), basis(np.hstack([crossed, tested]))
-    )
+    extra = residual(_groups(table, [*cells, *known] if cells else []), extended(crossed, _varying(tested)))
     grouping = [
         name for name in covariates if not is_numeric(table[name]) or table[name].value_counts().min() > 1
     ]
-    blocks = _cells(table, [*others, *grouping])
-    if pool is not None:
-        blocks = pool.sum(axis=0).astype(int)
+    blocks, pool = _cells(table, [*others, *grouping]), None
+    units = [groups[mode] > 0 for mode in nested if roles[mode] != schema.FACTOR]
+    if units and units[0].shape[1] < len(table):
+        # The comparison is between donors, so a donor's samples are one observation, not several.
+        pool = units[0].astype(float)
         nuisance, tested, extra = ((pool / pool.sum(axis=0)).T @ part for part in (nuisance, tested, extra))
-    nuisance, full = basis(nuisance), basis(np.hstack([nuisance, extra]))
+        nuisance, blocks = basis(nuisance), units[0].sum(axis=0)
+    full = extended(nuisance, extra)
     if full.shape[1] + tested.shape[1] < len(tested) and not _is_confounded(tested, full):
         nuisance = full
     return Model(samples, nuisance, tested, blocks, pool)
@@ -161,19 +168,14 @@ def _with_covariates(
                 f"Covariate {name!r} is missing for sample {listing(table.index[column.isna()])}. "
                 "Fill it in, or drop the sample."
             )
-        columns = _indicators(table, [name])
-        if is_numeric(column):
-            values = column.to_numpy(float)
-            # Whole numbers that all repeat are ids, such as patient 1, 2, 3. Groups cover a trend too.
-            grouped = np.hstack([nuisance, columns])
-            are_ids = (values == np.rint(values)).all() and columns.sum(axis=0).min() > 1
-            if (
-                not are_ids
-                or _is_confounded(tested, grouped)
-                or basis(grouped).shape[1] + tested.shape[1] >= len(table)
-            ):
-                columns = ((values - values.mean()) / (values.std() or 1.0))[:, None]
-        nuisance = np.hstack([nuisance, columns])
+        values = column.to_numpy(float) if is_numeric(column) else None
+        # Whole numbers that all repeat are ids, such as patient 1, 2, 3. Groups cover a trend too.
+        as_groups = values is None or ((values == np.rint(values)).all() and column.value_counts().min() > 1)
+        wider = extended(_groups(table, [name]), nuisance) if as_groups else nuisance
+        leaves_room = wider.shape[1] + tested.shape[1] < len(table) and not _is_confounded(tested, wider)
+        if values is not None and not (as_groups and leaves_room):
+            wider = extended(nuisance, _varying(values[:, None]))
+        nuisance = wider
         if _is_confounded(tested, nuisance):
             raise ValueError(
                 f"Covariate {name!r} is confounded with the contrast, so their effects cannot be told apart. "
@@ -191,11 +193,20 @@ def _cells(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     return cells
 
 
-def _indicators(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
-    """One column for each combination of these annotations' levels; for no annotation, a constant."""
+def _groups(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """An orthonormal column for each combination of these annotations' levels; for none, a constant."""
     cells = _cells(table, names)
-    return (cells[:, None] == np.arange(cells.max() + 1)).astype(float)
+    return (cells[:, None] == np.arange(cells.max() + 1)) / np.sqrt(np.bincount(cells))
+
+
+def _varying(columns: np.ndarray) -> np.ndarray:
+    """An orthonormal basis for how the columns vary, whatever their units."""
+    return basis(
+        (columns - columns.mean(axis=0))
+        / np.maximum(np.ptp(columns, axis=0), 1e-300)
+        * (np.ptp(columns, axis=0) > 0)
+    )
 
 
 def _is_confounded(tested: np.ndarray, nuisance: np.ndarray) -> bool:
-    return basis(residual(basis(tested - tested.mean(axis=0)), basis(nuisance))).shape[1] < tested.shape[1]
+    return basis(residual(_varying(tested), nuisance)).shape[1] < tested.shape[1]

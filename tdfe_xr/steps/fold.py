@@ -9,7 +9,8 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import listing
 from tdfe_xr.numerics.lazy import as_array, as_bands, is_lazy
-from tdfe_xr.steps.labels import column_of, features_first, levels_of, sample_table
+from tdfe_xr.steps.labels import column_of, features_first, held_names, levels_of, sample_table
+from tdfe_xr.steps.state import data_of
 
 _REMEDIES = (
     "Drop samples until every cell has the same number, or skip fold: the flat matrix takes any design, "
@@ -18,7 +19,7 @@ _REMEDIES = (
 
 
 def fold(
-    x: xr.DataArray, *factors: str, replicate: str | None = None, feature_dim: str | None = None
+    x: xr.DataArray | xr.Dataset, *factors: str, replicate: str | None = None, feature_dim: str | None = None
 ) -> xr.DataArray:
     """Arrange a matrix's samples as a tensor, by their annotations and never by position.
 
@@ -40,10 +41,15 @@ def fold(
         Dimensions ``(feature, replicate, *factors)``, lazy if ``x`` is. Sample ids and every other
         annotation follow, on the modes along which they vary.
     """
-    x = features_first(x, feature_dim)
+    x = features_first(data_of(x), feature_dim)
     if x.ndim != 2:
         raise ValueError(f"fold takes a matrix, but the data already have the dimensions {listing(x.dims)}.")
     sample_dim = str(x.dims[1])
+    held = held_names(x)
+    factors, replicate = (
+        tuple(held.get(name, name) for name in factors),
+        replicate and held.get(replicate, replicate),
+    )
     grid, roles = sample_grid(sample_table(x), factors, replicate)
     modes = [name or _counter_name(x) for name in roles]
     dims = (x.dims[0], *modes)

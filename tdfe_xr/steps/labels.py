@@ -126,6 +126,23 @@ def sample_table(x: xr.DataArray) -> pd.DataFrame:
     return table
 
 
+def held_names(x: xr.DataArray) -> dict[str, str]:
+    """The sample annotations that are held under a prefixed name, by the name that they came with."""
+    return {
+        variable.attrs[schema.ORIGINAL_NAME]: str(name)
+        for name, variable in x.coords.variables.items()
+        if schema.ORIGINAL_NAME in variable.attrs and variable.dims and x.dims[0] not in variable.dims
+    }
+
+
+def design_table(x: xr.DataArray) -> pd.DataFrame:
+    """`sample_table`, in which a prefixed annotation also answers to the name that it came with."""
+    table = sample_table(x)
+    for original, held in held_names(x).items():
+        table[original] = table[held]
+    return table
+
+
 def column_of(table: pd.DataFrame, name: Any, what: str = "sample") -> pd.Series:
     """One annotation, or an error that lists the real ones."""
     if not isinstance(name, str) or name not in table:

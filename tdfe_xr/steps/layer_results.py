@@ -184,8 +184,8 @@ def _beside(
     )
     if len(link) > 10 and not link.isin(key).any():
         raise ValueError(
-            f"The genes of layer {layer!r}, such as {listing(link[:3])}, are not among the expression layer's "
-            "ids or annotations. Annotate the expression layer with the same kind of id."
+            f"The genes of layer {layer!r}, such as {listing(link[:3])}, are not among the expression "
+            "layer's ids or annotations. Annotate the expression layer with the same kind of id."
         )
     rows = link.index.to_numpy(int)
     effect = hits[schema.EFFECT].to_numpy()[rows]

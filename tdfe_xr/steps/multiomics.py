@@ -161,7 +161,7 @@ def optimize_sd(
         with _in_layer(name):
             model = models[name] or model_for(layer, questions[name], choices[name])
             if calibrated and model is not None:
-                # Values that are compared as they are get no trend over their mean, so centring them changes nothing.
+                # Untransformed values get no trend over their mean, so centring them changes nothing.
                 trend = state.transform_of(layer).is_abundance or schema.DEPTH in layer.coords
                 scores = calibrated_scores(layer, model, trend=trend)
             else:

@@ -1,6 +1,7 @@
 """How many features a user's own data give when the labels mean nothing."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import state
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.fold import take_samples
-from tdfe_xr.steps.labels import sample_table
+from tdfe_xr.steps.labels import held_names, sample_table
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.scoring import model_for
 from tdfe_xr.steps.select import select
@@ -85,8 +86,9 @@ def _reordered(fit: xr.Dataset, order: np.ndarray, question: Question) -> xr.Dat
     }
     rows, table = state.rows_of(x), sample_table(x)
     moved[schema.DATA] = (x.dims, take_samples(rows.values, grid))
-    coords = {
-        name: (modes, table[name].to_numpy()[grid]) for name in question.covariates if name not in modes
+    names = [held_names(x).get(name, name) for name in question.covariates]
+    coords: dict[str, Any] = {
+        name: (modes, table[name].to_numpy()[grid], x[name].attrs) for name in names if name not in modes
     }
     if rows.depth is not None:
         coords[schema.DEPTH] = (x.dims, take_samples(rows.depth, grid))

@@ -12,14 +12,14 @@ from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import state
 from tdfe_xr.steps.choice import Choice
 from tdfe_xr.steps.design import Question, contrast_model, direction_model, mode_roles
-from tdfe_xr.steps.labels import sample_table
+from tdfe_xr.steps.labels import design_table
 from tdfe_xr.steps.significance import Scores
 
 
 def model_for(fit: xr.Dataset, question: Question, choice: Choice | None = None) -> Model | None:
     """The linear model of a contrast, or else of chosen vectors. Constant vectors have none."""
     x = fit[schema.DATA]
-    context = (sample_table(x), mode_roles(x), state.flat(fit, schema.PRESENT))
+    context = (design_table(x), mode_roles(x), state.flat(fit, schema.PRESENT))
     if question.contrast is not None:
         return contrast_model(*context, question)
     assert choice is not None

@@ -31,6 +31,10 @@ def require(recorded: Mapping[str, Any], step: str) -> dict[str, Any]:
 
 def after(fit: Any, step: str) -> dict[str, Any]:
     """`require` for a result."""
+    if isinstance(fit, xr.Dataset) and schema.HAS_SIGNAL in fit.variables:
+        dims = fit.variables[schema.HAS_SIGNAL].dims
+        if dims != fit.variables[schema.DATA].dims[:1]:
+            raise ValueError("A result needs its features first. Call .transpose(<feature dimension>, ...).")
     return require(params(fit), step)
 
 

@@ -1,0 +1,41 @@
+site_name: tdfe-xr
+theme:
+  name: material
+  font: false
+validation:
+  omitted_files: warn
+  anchors: warn
+markdown_extensions:
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options:
+              warn_unknown_params: false
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+nav:
+  - Getting started: index.md
+  - The data model: data-model.md
+  - The two methods: methods.md
+  - Guides:
+      - Expression and designs: expression.md
+      - Reading tables: reading.md
+      - Methylation: methylation.md
+      - Histone marks: histones.md
+      - Single cells and scanpy: scanpy.md
+      - Several layers: multi-omics.md
+      - Larger than memory: out-of-core.md
+      - Plots: plots.md
+      - The command: command-line.md
+  - Coming from TDbasedUFE: tdbasedufe.md
+  - The paper's results: paper.md
+  - Benchmarks: benchmarks.md
+  - API reference: api.md
+  - Architecture and contributing: contributing.md
