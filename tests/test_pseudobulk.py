@@ -170,3 +170,10 @@ def test_columns_may_have_names_that_results_use(cells, names):
 def test_bad_requests_name_the_remedy(cells, options, message):
     with pytest.raises(ValueError, match=message):
         tx.pseudobulk(cells, "cell_type", **options)
+
+
+def test_a_damaged_matrix_is_refused(cells):
+    changed = cells.copy()
+    changed.X.indices[5] = 10**8
+    with pytest.raises(ValueError, match="damaged"):
+        bulk_of(changed)

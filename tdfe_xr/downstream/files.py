@@ -23,7 +23,8 @@ def open_anndata(path: PathLike) -> ad.AnnData:
     if not path.exists():
         raise ValueError(f"There is no file or store {path}. Check the path.")
     try:
-        root = zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path, "r")
+        # Each chunk is read once a pass, so HDF5's cache would only copy it twice.
+        root = zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path, "r", rdcc_nbytes=0)
         obs, var = ad.io.read_elem(root["obs"]), ad.io.read_elem(root["var"])
         layers = {name: on_disk(root["layers"][name]) for name in root.get("layers", ())}
         has_x = "X" in root and root["X"].attrs.get("encoding-type") != "null"

@@ -1,17 +1,19 @@
 """Counts summed by group, from a cells x genes matrix of any backing, a bounded block at a time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
 import anndata as ad
 import numpy as np
 from scipy import sparse
+from scipy.sparse._sparsetools import csr_todense
 
 from tdfe_xr.messages import progress
 from tdfe_xr.numerics.lazy import is_lazy
 
-_READ_VALUES = 2**22  # read from disk at once
+_READ_VALUES = 2**21  # read from disk at once
 _PIECE_VALUES = 2**16  # added at once, within a processor's cache
 _DASK_BLOCKS = 4  # computed at once
 _FULL = np.iinfo(np.int32).max
@@ -24,31 +26,53 @@ class NotCounts(Exception):
 def group_sums(values: Any, groups: np.ndarray, count: int) -> np.ndarray:
     """Groups x genes. ``groups`` gives each cell's group, or -1 to leave it out."""
     genes = values.shape[1]
+    if (count + 1) * genes > _FULL:
+        raise ValueError(
+            f"{count:,} combinations of {genes:,} genes are too many to hold. Name fewer columns."
+        )
     total = np.zeros((count + 1, genes))
     # Scattered additions are several times faster in 32 bits. They join the total before they overflow.
     recent, room = np.zeros(total.size, np.int32), _FULL
-    origins = np.where(groups < 0, count, groups) * genes
-    for cell, gene, block in _blocks(values):
-        by_cell, own = block.format == "csr", origins[cell : cell + block.shape[0]] + gene
+    origins = (np.where(groups < 0, count, groups) * genes).astype(np.int32)
+    for cell, gene, block in _read_ahead(_blocks(values)):
+        by_cell, own = block.format == "csr", origins[cell : cell + block.shape[0]] + int(gene)
         for start, stop in _spans(block.indptr, _PIECE_VALUES):
             span, lengths = (
                 slice(block.indptr[start], block.indptr[stop]),
                 np.diff(block.indptr[start : stop + 1]),
             )
-            places = np.repeat(own[start:stop] if by_cell else np.arange(start, stop), lengths)
+            places = np.repeat(
+                own[start:stop] if by_cell else np.arange(start, stop, dtype=np.int32), lengths
+            )
             places += block.indices[span] if by_cell else own[block.indices[span]]
             counts = _as_counts(block.data[span])
             reads = int(counts.sum(dtype=np.int64))
             if reads > _FULL:
-                np.add.at(total.ravel(), places, counts.astype(float))
+                _add_at(total.ravel(), places, counts.astype(float))
                 continue
             if reads > room:
                 total += recent.reshape(total.shape)
                 recent[:], room = 0, _FULL
-            np.add.at(recent, places, counts)
+            _add_at(recent, places, counts)
             room -= reads
     total += recent.reshape(total.shape)
     return total[:count]
+
+
+def _read_ahead(blocks: Iterator[Any]) -> Iterator[Any]:
+    """The same blocks, each read while the one before it is in use."""
+    with ThreadPoolExecutor(1) as reader:
+        ahead = reader.submit(next, blocks, None)
+        while block := ahead.result():
+            ahead = reader.submit(next, blocks, None)
+            yield block
+
+
+def _add_at(sums: np.ndarray, places: np.ndarray, counts: np.ndarray) -> None:
+    """``np.add.at`` but faster, by the kernel of SciPy's ``toarray``, which checks no bounds."""
+    if places.view(np.uint32).max(initial=0) >= len(sums):
+        raise ValueError("The sparse matrix is damaged: it has entries outside its shape. Write it again.")
+    csr_todense(1, len(sums), np.array([0, len(places)], np.int32), places, counts, sums)
 
 
 def _as_counts(values: np.ndarray) -> np.ndarray:
