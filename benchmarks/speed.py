@@ -113,7 +113,7 @@ def pickrell():
 
 
 def import_time():
-    code = "import time, anndata, xarray; t = time.perf_counter(); import tdfe_xr; print(time.perf_counter() - t)"
+    code = "import anndata, xarray; from time import time; t = time(); import tdfe_xr; print(time() - t)"
     runs = [json.loads(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)]
     show("import tdfe_xr, after anndata and xarray", [{"seconds": min(runs)}])
 

@@ -10,6 +10,7 @@ LAYER: Final = "layer"
 INNER: Final = "inner"  # the middle mode of a kernel or of stacked vectors
 RANK: Final = "rank"
 CANDIDATE_SD: Final = "candidate_sd"
+HISTOGRAM_DIMS: Final = ("histogram_sd", "histogram_bin")
 PERMUTATION: Final = "permutation"
 
 # Coordinates with a fixed meaning. Positions are zero-based and half-open.
@@ -38,6 +39,7 @@ LAYER_WEIGHT: Final = "layer_weight"
 TESTED: Final = "tested"
 SD: Final = "sd"
 SIGMA_H: Final = "sigma_h"
+HISTOGRAM: Final = "histogram"  # of 1 - P, at the flattest SD and at the one used
 DIRECTION: Final = "direction"
 SCORE: Final = "score"
 ZSCORE: Final = "zscore"
@@ -58,7 +60,7 @@ OPTIMIZE_SD: Final = "optimize_sd"
 SELECT: Final = "select"
 STEPS: Final = (DECOMPOSE, OPTIMIZE_SD, SELECT)
 ADDED_BY: Final = {
-    OPTIMIZE_SD: (SD, SIGMA_H, CANDIDATE_SD, DIRECTION, *STATISTICS[2:]),
+    OPTIMIZE_SD: (SD, SIGMA_H, CANDIDATE_SD, HISTOGRAM, DIRECTION, *STATISTICS[2:]),
     SELECT: (PADJ, SELECTED),
 }
 

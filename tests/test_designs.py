@@ -213,8 +213,9 @@ def test_missing_values_cost_each_feature_its_own_samples():
 
 def test_read_depth_is_evidence():
     x = tx.datasets.methylation(6000, 3, depth=15)
-    x[:2], x.depth[0], x.depth[1] = (x.group == "case").values, 1, 50
-    x.truth[:2] = True
+    depth, truth = x.depth.values.copy(), x.truth.values.copy()
+    x[:2], depth[0], depth[1], truth[:2] = (x.group == "case").values, 1, 50, True
+    x = x.assign_coords(depth=(x.dims, depth), truth=("feature", truth))
     fit = run(x, contrast=CASE, fdr=0.05)
     assert list(fit.selected[:2]) == [False, True]
     assert false_share(fit) <= 0.05 and power(fit) > 0.5

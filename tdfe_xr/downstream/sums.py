@@ -8,7 +8,6 @@ from typing import Any
 import anndata as ad
 import numpy as np
 from scipy import sparse
-from scipy.sparse._sparsetools import csr_todense
 
 from tdfe_xr.messages import progress
 from tdfe_xr.numerics.lazy import is_lazy
@@ -70,6 +69,8 @@ def _read_ahead(blocks: Iterator[Any]) -> Iterator[Any]:
 
 def _add_at(sums: np.ndarray, places: np.ndarray, counts: np.ndarray) -> None:
     """``np.add.at`` but faster, by the kernel of SciPy's ``toarray``, which checks no bounds."""
+    from scipy.sparse._sparsetools import csr_todense  # private, so no other feature rests on it
+
     if places.view(np.uint32).max(initial=0) >= len(sums):
         raise ValueError("The sparse matrix is damaged: it has entries outside its shape. Write it again.")
     csr_todense(1, len(sums), np.array([0, len(places)], np.int32), places, counts, sums)

@@ -12,7 +12,7 @@ from tdfe_xr import schema
 from tdfe_xr.numerics.lazy import is_lazy
 from tdfe_xr.steps.labels import decode_categories
 
-PLAIN, TEXT, CODES, JSON = "plain", "text", "codes", "json"
+PLAIN, TIME, TEXT, CODES, JSON = "plain", "time", "text", "codes", "json"
 _LONGEST_TEXT = 100_000  # longer categorical annotations are stored as integer codes
 _TYPE = "__type__"
 
@@ -70,6 +70,8 @@ def encode(variable: xr.Variable) -> tuple[Any, dict[str, Any]]:
     """The array to store for a variable, and the manifest entry that decodes it."""
     entry = {"codec": PLAIN, "attrs": dict(variable.attrs), "dims": list(variable.dims)}
     values = variable.data
+    if variable.dtype.kind in "mM":  # xarray would bring these back in nanoseconds
+        return values.astype(np.int64), {**entry, "codec": TIME, "dtype": variable.dtype.str}
     if variable.dtype.kind not in "OT":
         return values, entry
     categories = variable.attrs.get(schema.CATEGORIES)
@@ -101,6 +103,8 @@ def _codes(values: np.ndarray, categories: pd.Index) -> np.ndarray:
 
 def decode(values: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
     """Stored values, or any block of them, as they were before `encode`."""
+    if entry["codec"] == TIME:
+        return values.astype(entry["dtype"])
     if entry["codec"] == CODES:
         return decode_categories(values, entry["attrs"][schema.CATEGORIES])
     if entry["codec"] == JSON:

@@ -195,7 +195,9 @@ class _StoredArray:
     def __init__(self, variable: xr.Variable, folder: Path, entry: dict[str, Any]) -> None:
         self.variable, self.folder, self.entry = variable, folder, entry
         self.shape, self.ndim = variable.shape, variable.ndim
-        self.dtype = variable.dtype if entry["codec"] == encoding.PLAIN else np.dtype(object)
+        self.dtype = (
+            variable.dtype if entry["codec"] == encoding.PLAIN else np.dtype(entry.get("dtype", object))
+        )
         self.token = variable.attrs[schema.TOKEN]
 
     def __getitem__(self, key: Any) -> np.ndarray:

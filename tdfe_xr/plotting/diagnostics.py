@@ -8,8 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
-from tdfe_xr.numerics.sd_search import SortedScores
 from tdfe_xr.plotting import canvas, decomposition, features, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, GREY, SMALL, UP
 from tdfe_xr.steps import state
@@ -45,7 +43,7 @@ def sd(fit: xr.Dataset, *, ax: "Sequence[Axes] | None" = None) -> "tuple[Axes, A
     if entry["sd"] != entry["flattest_sd"]:
         marks.append((f"used ({reason}), {entry['sd']:.3g}", entry["sd"], UP))
     _curve(left, fit, marks)
-    _histogram(right, _fitted_scores(fit), marks)
+    _histogram(right, reading.values(fit, schema.HISTOGRAM)[: len(marks)], marks)
     return left, right
 
 
@@ -80,30 +78,8 @@ def _curve(ax: "Axes", fit: xr.Dataset, marks: list[tuple[str, float, str]]) -> 
     ax.set_title("The SD fit failed" if entry["sd_fit_failed"] else "SD fit", fontsize=10)
 
 
-def _fitted_scores(fit: xr.Dataset) -> SortedScores:
-    """The scores that the search saw. The published one leaves out a pile of features that never vary."""
-    entry, scores = reading.asked(fit), reading.values(fit, schema.SCORE)
-    options = (entry["n_directions"], entry["bins"], entry["p0"])
-    ranked = SortedScores.of(scores, *options)
-    ties = np.count_nonzero(np.diff(ranked.sizes) == 0)  # without ties, the data need not be read
-    if (
-        entry["statistic"] == schema.PUBLISHED
-        and ties > len(scores) / 200
-        and not reading.is_shared_signal(fit)
-    ):
-        flat = scan(Rows(state.rows_of(fit[schema.DATA]).values), _mark_flat, {"flat": bool}).columns["flat"]
-        if np.count_nonzero(flat & ~np.isnan(scores)) > len(scores) / 100:
-            return SortedScores.of(scores[~flat], *options)
-    return ranked
-
-
-def _mark_flat(tile: Tile, out: Columns) -> None:
-    out["flat"][:] = np.fmax.reduce(tile.values, axis=1) == np.fmin.reduce(tile.values, axis=1)
-
-
-def _histogram(ax: "Axes", ranked: SortedScores, marks: list[tuple[str, float, str]]) -> None:
-    counts = ranked.histograms(np.array([value for _, value, _ in marks]))
-    edges = np.linspace(0, 1, ranked.bins + 1)
+def _histogram(ax: "Axes", counts: np.ndarray, marks: list[tuple[str, float, str]]) -> None:
+    edges = np.linspace(0, 1, counts.shape[1] + 1)
     # The last bin can hold most of the features, and would flatten the rest, which is what matters.
     top = 1.6 * max(counts[0, :-1].max(), np.quantile(counts[-1, :-1], 0.95), 1)
     keys = []

@@ -14,7 +14,7 @@ from tdfe_xr.numerics.blocks import Rows, map_rows, scan, spread
 from tdfe_xr.numerics.factorize import Factorization, Preparation, check_size, factorize
 from tdfe_xr.numerics.transform import Transform, fit_transform, min_reads
 from tdfe_xr.steps import state
-from tdfe_xr.steps.labels import column_of, features_first, design_table
+from tdfe_xr.steps.labels import column_of, design_table, features_first
 
 # Rows that fix the transform. The published method needs it only to report effects.
 _SURVEY_VALUES = {schema.CALIBRATED: 2**22, schema.PUBLISHED: 2**15}

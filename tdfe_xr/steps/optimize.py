@@ -63,7 +63,7 @@ def optimize_sd(
 
         - ``score``, ``zscore``, ``pvalue``, ``neg_log10_p``, ``effect``, ``mean_signal`` and ``tested``
           (feature); untested features have NaN
-        - ``sd``, and the objective ``sigma_h`` (``candidate_sd``)
+        - ``sd``, the objective ``sigma_h`` (``candidate_sd``), and the ``histogram`` of 1 - P
         - ``direction`` (samples): the unit vector that was tested, or the first of several
     """
     state.check_fresh(fit)
@@ -104,7 +104,7 @@ def with_statistics(
     fit: xr.Dataset, scores: Scores, question: Question, settings: Settings, choice: choose.Choice | None
 ) -> xr.Dataset:
     """The result of this step, for these scores."""
-    search, columns, record = assess(scores, settings)
+    search, histograms, columns, record = assess(scores, settings)
     data = fit.variables[schema.DATA]
     entry = {
         **asdict(question),
@@ -124,6 +124,7 @@ def with_statistics(
         schema.SD: ((), search.sd),
         schema.CANDIDATE_SD: search.candidates,
         schema.SIGMA_H: (schema.CANDIDATE_SD, search.objective),
+        schema.HISTOGRAM: (schema.HISTOGRAM_DIMS, histograms),
         schema.DIRECTION: (data.dims[1:], scores.directions[:, 0].reshape(data.shape[1:])),
     }
     return state.extend(fit, schema.OPTIMIZE_SD, entry, variables)

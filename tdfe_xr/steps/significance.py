@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,31 +55,45 @@ class Scores:
     guard: Guard | None = None
 
 
-def assess(scores: Scores, settings: Settings) -> tuple[Search, Columns, dict[str, Any]]:
-    """The SD, every per-feature statistic, and what to record about the fit."""
-    values = scores.columns[schema.SCORE]
-    search, record = _choose_sd(scores, settings)
+class Assessment(NamedTuple):
+    """The SD, the histograms at the flattest SD and at that one, the statistics, and what to record."""
+
+    search: Search
+    histograms: np.ndarray
+    columns: Columns
+    record: dict[str, Any]
+
+
+def assess(scores: Scores, settings: Settings) -> Assessment:
+    """Fit the SD, and give every feature its P value."""
+    values, ranked = scores.columns[schema.SCORE], _ranked(scores, settings)
+    search, record = _choose_sd(scores, ranked, settings)
+    histograms = ranked.histograms(np.array([record["flattest_sd"], search.sd]))
+    del ranked  # as large as a column of results
     specs = {
-        schema.ZSCORE: values.dtype,
+        **dict.fromkeys((schema.ZSCORE, schema.NEG_LOG10_P), values.dtype),
         schema.PVALUE: float,
-        schema.NEG_LOG10_P: values.dtype,
         schema.TESTED: bool,
     }
     visit = partial(_tails, scores, search.sd, scores.guard and scores.guard.widening(search.sd))
     columns = scan(Rows(values[:, None]), visit, specs, label="P values").columns
     record["n_tested"] = int(np.count_nonzero(columns[schema.TESTED]))
-    return search, {**scores.columns, **columns}, record
+    return Assessment(search, histograms, {**scores.columns, **columns}, record)
 
 
-def _choose_sd(scores: Scores, settings: Settings) -> tuple[Search, dict[str, Any]]:
+def _ranked(scores: Scores, settings: Settings) -> SortedScores:
     values = scores.columns[schema.SCORE]
-    fitted = values
-    if scores.flat is not None and np.count_nonzero(scores.flat & (values == values)) > len(values) / 100:
+    if scores.flat is not None and np.count_nonzero(~np.isnan(values[scores.flat])) > len(values) / 100:
         # Features that are the same in every sample say nothing of the noise, and pile up at zero.
-        fitted = values[~scores.flat]
-    ranked = SortedScores.of(fitted, scores.tested, settings.bins, settings.p0)
+        values = values[~scores.flat]
+    ranked = SortedScores.of(values, scores.tested, settings.bins, settings.p0)
     if len(ranked.sizes) < 3 or not ranked.rms > 0:
         raise ValueError("Fewer than 3 features differ between these samples, which is too few to fit an SD.")
+    return ranked
+
+
+def _choose_sd(scores: Scores, ranked: SortedScores, settings: Settings) -> tuple[Search, dict[str, Any]]:
+    values = scores.columns[schema.SCORE]
     search = ranked.search(ranked.roughness if scores.guard else ranked.sigma_h)
     record: dict[str, Any] = {"flattest_sd": search.sd, "sd_fit_failed": False}
     if settings.sd == NAIVE:
