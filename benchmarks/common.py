@@ -99,7 +99,7 @@ def lazy_gaussian(features, replicates):
         info = block_info[None]
         return gaussian_rows(np.random.default_rng(info["chunk-location"]), *info["chunk-shape"], np.float32)
 
-    chunks = da.core.normalize_chunks((2**22 // (2 * replicates), -1), (features, 2 * replicates))
+    chunks = da.core.normalize_chunks((2**21 // replicates // 50 * 50, -1), (features, 2 * replicates))
     return tx.from_matrix(
         da.map_blocks(block, chunks=chunks, meta=np.empty((0, 0), "f4")), sheet_of(replicates)
     )

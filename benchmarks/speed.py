@@ -55,6 +55,7 @@ def published(features, replicates):
     x = gaussian(features, replicates)
     tensor = x.tdfe.fold("group", replicate="donor")
     ours = best_time(lambda: chain(tensor, "published"), 15)
+    with_fold = best_time(lambda: chain(x.tdfe.fold("group", replicate="donor"), "published"), 15)
     theirs, selected = tdbasedufe(tensor)
     decompose = best_time(lambda: tensor.tdfe.decompose("published"), 15)
 
@@ -75,7 +76,7 @@ def published(features, replicates):
         "x scikit-learn": scikit_learn(x.values) / ours,
         "decompose s": decompose,
         "x tensorly": tensorly_hosvd(tensor.values) / decompose,
-        "AnnData / xarray": on_anndata / ours,
+        "AnnData / xarray": on_anndata / with_fold,
         "peak / (input + results)": peak / (x.nbytes + results),
     }
 

@@ -149,7 +149,7 @@ def test_a_store_small_blocks_and_processes_change_nothing(tmp_path, long_files,
     np.testing.assert_allclose(expected[:, 0], expected[:, 1], rtol=1e-6)
     monkeypatch.setattr(records, "_BLOCK_BYTES", 50_000)
     monkeypatch.setattr(tracks, "_WORTH_A_PROCESS", 0)
-    monkeypatch.setattr(coverage, "blas_threads", lambda: 2)
+    monkeypatch.setattr(coverage, "allowed_threads", lambda: 2)
     stored = tx.read_coverage(sheet, store=tmp_path / "x.zarr")
     assert stored.chunks
     xr.testing.assert_identical(stored.compute(), expected)

@@ -17,7 +17,7 @@ from tdfe_xr.io.spill import workspace
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.io.tracks import Features, Text, Track, open_track
 from tdfe_xr.messages import progress, warn
-from tdfe_xr.numerics.lazy import blas_threads
+from tdfe_xr.numerics.threads import allowed_threads
 from tdfe_xr.steps.matrix import from_matrix
 
 _MOST_PROCESSES = 8  # each holds a column
@@ -96,7 +96,7 @@ def read_coverage(
         in_processes = any(track.in_own_process for track in tracks) and all(
             track.lengths for track in tracks
         )
-        _for_each_sample(fill, len(tracks), min(blas_threads(), _MOST_PROCESSES) if in_processes else 1)
+        _for_each_sample(fill, len(tracks), min(allowed_threads(), _MOST_PROCESSES) if in_processes else 1)
         return work.deliver(from_matrix(values, samples, table))
 
 

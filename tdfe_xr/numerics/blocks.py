@@ -5,7 +5,6 @@ Partial sums are added in row order, so neither threads nor a lost worker can ch
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -13,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdfe_xr.messages import progress
-from tdfe_xr.numerics.lazy import as_bands, blas_threads, compute, is_lazy, single_blas_thread
+from tdfe_xr.numerics.lazy import as_bands, compute, is_lazy, tasks_share_memory
+from tdfe_xr.numerics.threads import in_threads
 
-_TILE_VALUES = 2**16
+_TILE_VALUES = 2**17
 _FEWEST_BAND_VALUES = 2**18
 _MOST_BANDS = 64
 _FAN_IN = 4  # partial sums added by one Dask task
@@ -92,7 +92,7 @@ def map_rows(rows: Rows, function: Callable[[Tile], np.ndarray], width: int, lab
         return scan(Rows(rows.values), visit, specs, label=label).columns["values"]
     bands = as_bands(rows.values)
     return bands.map_blocks(
-        partial(_map_band, visit=visit, specs=specs),
+        partial(_map_band, job=_Job(visit, specs)),
         drop_axis=range(2, bands.ndim),
         chunks=(bands.chunks[0], (width,)),
         meta=np.empty((0, 0), rows.float_dtype),
@@ -147,29 +147,30 @@ def _scan_bands(rows: Rows, visit: Visitor, out: Columns, label: str) -> Iterato
     tile = _tile_rows(width)
     step = tile * max(_FEWEST_BAND_VALUES // (tile * width), size // (tile * _MOST_BANDS), 1)
     spans = [range(at, min(at + step, size)) for at in range(0, size, step)]
-    work = partial(_visit_band, rows, visit, out, 0)
-    if len(spans) == 1:
-        yield work(spans[0])
-        return
-    with ThreadPoolExecutor(blas_threads()) as pool, single_blas_thread():
-        yield from progress(pool.map(work, spans), label, len(spans))
+    yield from progress(in_threads(partial(_visit_band, rows, visit, out, 0), spans), label, len(spans))
 
 
-def _map_band(values: np.ndarray, visit: Visitor, specs: Mapping[str, Any]) -> np.ndarray:
-    return _scan_band(values, None, 0, visit, specs, np.empty(0, np.intp)).columns["values"]
+@dataclass(frozen=True)
+class _Job:
+    """What to do with each band of a lazy array. Bands fill ``out``, or without one, columns of their own."""
+
+    visit: Visitor | None
+    specs: Mapping[str, Any]
+    out: Columns | None = None
 
 
-def _scan_band(
-    values: np.ndarray,
-    depth: np.ndarray | None,
-    start: int,
-    visit: Visitor | None,
-    specs: Mapping[str, Any],
-    pick: np.ndarray,
-) -> Scan:
-    out = _allocate(specs, len(values))
-    total = None if visit is None else _visit_band(Rows(values, depth), visit, out, start, range(len(values)))
-    return Scan(total, out, _flat_tile(values, depth, pick))
+def _map_band(values: np.ndarray, job: _Job) -> np.ndarray:
+    return _scan_band(values, None, 0, job, np.empty(0, np.intp)).columns["values"]
+
+
+def _scan_band(values: np.ndarray, depth: np.ndarray | None, start: int, job: _Job, pick: np.ndarray) -> Scan:
+    size = len(values)
+    own = _allocate(job.specs, size) if job.out is None else {}
+    out = own if job.out is None else {name: column[start : start + size] for name, column in job.out.items()}
+    total = (
+        None if job.visit is None else _visit_band(Rows(values, depth), job.visit, out, start, range(size))
+    )
+    return Scan(total, own, _flat_tile(values, depth, pick))
 
 
 def _scan_lazy(
@@ -185,10 +186,11 @@ def _scan_lazy(
         depths = da.asarray(rows.depth).rechunk(values.chunks, method="tasks").to_delayed().ravel()
     starts = np.cumsum([0, *values.chunks[0]])
     cuts = np.searchsorted(pick, starts)
+    job = _Job(visit, specs, _allocate(specs, rows.shape[0]) if tasks_share_memory() else None)
     # One copy of the visitor's matrices in the graph, not one for each band.
-    shared = dask.delayed(_Held(visit), traverse=False).visit
+    shared = dask.delayed(job, traverse=False)
     parts = [
-        dask.delayed(_scan_band, nout=3)(band, depth, int(start), shared, specs, pick[low:high] - start)
+        dask.delayed(_scan_band, nout=3)(band, depth, int(start), shared, pick[low:high] - start)
         for band, depth, start, low, high in zip(bands, depths, starts, cuts, cuts[1:], strict=False)
     ]
     totals = [part[0] for part in parts]
@@ -197,13 +199,6 @@ def _scan_lazy(
     total, pieces, picked = compute(
         (totals[0], [part[1] for part in parts], [part[2] for part in parts]), label
     )
-    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in specs}
+    columns = job.out or {name: np.concatenate([piece[name] for piece in pieces]) for name in specs}
     depth = None if rows.depth is None else np.concatenate([tile.depth for tile in picked])
     return Scan(total, columns, Tile(np.concatenate([tile.values for tile in picked]), depth))
-
-
-class _Held:
-    """Keeps Dask from calling, or looking inside, a visitor."""
-
-    def __init__(self, visit: Visitor | None) -> None:
-        self.visit = visit

@@ -35,11 +35,12 @@ class Preparation:
     centre_features: bool = False
     mean: Any = 0.0
     scale: Any = 1.0
+    complete: bool = False  # whether an earlier pass found no gaps
 
     def __call__(self, tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The float64 values, the rows that have signal, and where values are missing."""
         values = tile.values.astype(float, copy=False)
-        gaps = find_gaps(values, tile.start) if tile.values.dtype.kind == "f" else None
+        gaps = None if self.complete or tile.values.dtype.kind != "f" else find_gaps(tile.values, tile.start)
         if self.transform is None:
             return values, nonzero_rows(values if gaps is None else np.where(gaps, 0.0, values)), gaps
         if self.transform.is_abundance and np.fmin.reduce(values, axis=None) < 0:

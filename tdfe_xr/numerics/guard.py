@@ -10,7 +10,7 @@ from tdfe_xr.numerics.sd_search import SortedScores
 
 _SHORT_LIST, _SHORTEST_SHARE = 1000, 0.05
 _KNEE, _FAR = np.log(1e-3), np.log(1e-6)  # log P where long lists end, and where lone hits lie
-_BULK_POWER, _FAR_SLOPES = 0.2, (0.4, 0.7)
+_BULK_POWER, _FAR_SLOPES = 0.3, (0.4, 0.7)
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,21 @@ class Guard:
     chance_sd: float
     shuffled: Tail
 
+    def _needed(self, sd: float) -> float:
+        """The SD that error control needs: as large as chance could make it, and less once the flattest
+        one is so far past that that the groups plainly differ."""
+        return float(self.chance_sd ** np.clip(2 - sd / self.chance_sd, 0, 1))
+
     def bounded(self, sd: float, ranked: SortedScores) -> float:
         """The flattest SD, but no larger than is of use.
 
-        Error control needs it only as large as chance could make it, and less still once it is so far
-        past that that the groups plainly differ. Beyond, it merely shortens the list. That is welcome
-        only where the list is long, so it may not cut it below a short list's length.
+        Past what is needed it merely shortens the list. That is welcome only where the list is long, so
+        it may not cut it below a short list's length.
         """
-        needed = float(self.chance_sd ** np.clip(2 - sd / self.chance_sd, 0, 1))
+        needed = self._needed(sd)
         listed = int(ranked.selected(np.array([needed]))[0])
         kept = min(listed, max(_SHORT_LIST, int(listed * _SHORTEST_SHARE)))
-        return min(sd, needed if kept == listed else max(needed, ranked.sd_selecting(kept) * (1 - 1e-9)))
+        return min(sd, needed if kept == listed else max(needed, ranked.sd_selecting(kept) * (1 - 1e-6)))
 
     def widening(self, sd: float) -> tuple[float, Tail]:
         """What t is divided by, and the far tail, when the SD shows t to be wider than Student's.
@@ -43,7 +47,9 @@ class Guard:
         """
         df = self.prior_df + max(float(self.residual_df.max()), 1)
         quartile, far = np.sqrt(self.tested * special.fdtri(self.tested, df, [0.75, 1 - np.exp(_FAR)]))
-        wider = float(np.clip(sd * chi_threshold(np.array(0.25), self.tested) / quartile, 1, self.chance_sd))
+        wider = float(
+            np.clip(sd * chi_threshold(np.array(0.25), self.tested) / quartile, 1, self._needed(sd))
+        )
         log_p = student_log_tail(np.array([far / wider ** (1 - _BULK_POWER)]), self.tested, df)[0]
         return wider**_BULK_POWER, Tail(
             _KNEE, _KNEE, float(np.clip((log_p - _KNEE) / (_FAR - _KNEE), *_FAR_SLOPES))

@@ -62,7 +62,7 @@ def chance_imbalance(df: int) -> float:
 
 def chance_sd(lead: float, df: int) -> float:
     """The largest SD of t that chance could give: that of a split which follows the first factor."""
-    return float(np.sqrt(1 + max(lead, 0.03 / df) * min(special.fdtri(1, df, 0.999), _MOST_LUCK)))
+    return float(np.sqrt(1 + max(lead, 0.015 / df) * min(special.fdtri(1, df, 0.999), _MOST_LUCK)))
 
 
 def robust_sd(t: np.ndarray) -> float:

@@ -1,13 +1,12 @@
 """Any backing as a dense Dask array of row bands, and computing with progress."""
 
 import sys
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from tdfe_xr.messages import bar_options, is_interactive, progress
+from tdfe_xr.numerics.threads import single_blas_thread
 
 BAND_VALUES = 2**22  # what a band is cut to
 _LARGEST_BAND = 2**24  # chunks up to this size are read as they are
@@ -72,20 +71,11 @@ def as_bands(values: Any) -> Any:
     return values.rechunk((tuple(sizes), *values.shape[1:]), method="tasks")
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def tasks_share_memory() -> bool:
+    """Whether the current scheduler runs tasks in this process."""
+    import dask.threaded
 
-
-def single_blas_thread() -> Any:
-    """A context for work that is already spread over threads, or too small to gain from them."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-def blas_threads() -> int:
-    """The threads that the user allows numerical work, as through ``OMP_NUM_THREADS``."""
-    pools = _thread_pools().select(user_api="blas").lib_controllers
-    return min((pool.num_threads for pool in pools), default=1)
+    return dask.base.get_scheduler() in (None, dask.threaded.get, dask.local.get_sync)
 
 
 def compute(work: Any, label: str) -> Any:

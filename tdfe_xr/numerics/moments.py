@@ -62,9 +62,11 @@ class Moments:
         return Moments(self.count, origin, self.sums - self.observed * shift, gram, beside, self.shared_gaps)
 
     def __add__(self, other: "Moments") -> "Moments":
-        # Each column keeps the origin of the side that has seen it.
-        origin = np.where(self.observed > 0, self.origin, other.origin)
-        a, b = self.about(origin), other.about(origin)
+        a, b, origin = self, other, self.origin
+        if origin.any() or other.origin.any():
+            # Each column keeps the origin of the side that has seen it.
+            origin = np.where(self.observed > 0, self.origin, other.origin)
+            a, b = self.about(origin), other.about(origin)
         return Moments(
             a.count + b.count,
             origin,

@@ -1,6 +1,7 @@
 """The paper's scores: each feature's entry in the chosen feature vectors."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,23 +28,32 @@ class Scorer:
     groups: np.ndarray
     step: float = 1.0
 
+    @cached_property
+    def _averages(self) -> np.ndarray:
+        """Rows that average all samples, then each group."""
+        return np.vstack([np.full(len(self.groups), 1 / len(self.groups)), self.groups.T])
+
+    @cached_property
+    def _readers(self) -> np.ndarray:
+        """Rows that give the normalised levels, and last an arbitrary one that sums to zero."""
+        probe = np.cos(np.arange(len(self.groups)) ** 2)
+        return np.vstack(
+            [self._averages * self.transform.gains, (probe - probe.mean()) / self.transform.unit]
+        )
+
     def __call__(self, tile: Tile, out: Columns) -> None:
         values, has_signal, gaps = self.preparation(tile)
         scores = self.preparation.product(self.weights, values, has_signal, gaps) - self.offsets
         out[schema.SCORE][:] = scores[:, 0] if scores.shape[1] == 1 else np.linalg.norm(scores, axis=1)
 
-        samples = values.shape[1]
-        averages = np.column_stack([np.full(samples, 1 / samples), self.groups])
-        normalising = averages * self.transform.gains[:, None]
         if gaps is None:
-            # Only a row that is the same in every sample is blind to an arbitrary zero-sum vector.
-            probe = np.cos(np.arange(samples) ** 2)
-            levels = np.vstack([normalising.T, probe - probe.mean()]) @ values.T
-            out[FLAT][:] = np.abs(levels[-1]) <= 1e-14 * np.abs(levels[0] * self.transform.unit)
+            levels = self._readers @ values.T
+            # Only a row that is the same in every sample is blind to the last reader.
+            out[FLAT][:] = np.abs(levels[-1]) <= 1e-14 * np.abs(levels[0])
             levels = levels[:-1]
         else:
-            seen = averages.T @ ~gaps.T
-            levels = normalising.T @ np.where(gaps, 0.0, values).T / np.where(seen > 0, seen, np.nan)
+            seen = self._averages @ ~gaps.T
+            levels = self._readers[:-1] @ np.where(gaps, 0.0, values).T / np.where(seen > 0, seen, np.nan)
             out[FLAT][:] = np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
         if not has_signal.all():
             levels[:, ~has_signal] = np.nan

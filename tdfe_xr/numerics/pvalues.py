@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from tdfe_xr.numerics.threads import in_threads, sort_in_threads
+
 _TINY = 1e-290
 _TABLE_SIZE, _TABLE_SPAN = 4096, 12.0  # knots over log(1 + statistic)
 _CHUNK = 2**16
@@ -96,39 +98,40 @@ def fit_tail(log_p: np.ndarray) -> Tail:
 def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
     """Adjusted P values; NaN is not a test, and stays NaN."""
     tests = len(p) - int(np.count_nonzero(np.isnan(p)))
-    order = _ascending_order(p)[:tests]
-    adjusted = np.full(len(p), np.nan) if tests < len(p) else np.empty(len(p))
+    adjusted = np.empty(len(p))
+    order = _nearly_ascending_order(p, adjusted.view(np.uint64))
+    adjusted[order[tests:]] = np.nan
+
+    def adjust(stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """One run of ranks on its own, from the largest P down."""
+        rows = order[max(stop - _CHUNK, 0) : stop][::-1].astype(np.intp)
+        # Values that the order could not tell apart share one adjusted value, so sorting them suffices.
+        values = np.sort(p.take(rows))[::-1] * (tests / np.arange(stop, stop - len(rows), -1.0))
+        adjusted[rows] = np.minimum.accumulate(values, out=values)
+        return rows, values
+
     lowest = 1.0
-    for stop in range(tests, 0, -_CHUNK):
-        start = max(stop - _CHUNK, 0)
-        rows = order[start:stop][::-1]
-        scaled = p[rows] * (tests / np.arange(stop, start, -1))
-        scaled[0] = min(scaled[0], lowest)
-        adjusted[rows] = np.minimum.accumulate(scaled, out=scaled)
-        lowest = scaled[-1]
+    for rows, values in in_threads(adjust, range(tests, 0, -_CHUNK)):
+        adjusted[rows[: np.count_nonzero(values > lowest)]] = lowest
+        lowest = min(lowest, values[-1])
     return adjusted
 
 
-def _ascending_order(p: np.ndarray) -> np.ndarray:
+def _nearly_ascending_order(p: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """An argsort of P values, NaN last, several times faster than NumPy's on long input.
 
     Non-negative floats order as their bits do, so each row number can ride in its value's last bits
-    through a plain sort. Values that differ only in those bits are then put right.
+    through a plain sort. Values that agree to 8 digits or more may come in either order.
+    ``keys`` is room to work in.
     """
-    bits = np.uint64(max(len(p) - 1, 1).bit_length())
-    mask = (np.uint64(1) << bits) - np.uint64(1)
-    keys = p.view(np.uint64) & ~mask
-    for at in range(0, len(p), _CHUNK):
-        keys[at : at + _CHUNK] |= np.arange(at, min(at + _CHUNK, len(p)), dtype=np.uint64)
-    keys.sort()
-    alike = np.zeros(len(p), dtype=bool)
-    for at in range(0, len(p) - 1, _CHUNK):
-        part = keys[at : at + _CHUNK + 1]
-        close = (part[1:] ^ part[:-1]) <= mask
-        alike[at : at + len(close)] |= close
-        alike[at + 1 : at + 1 + len(close)] |= close
-    keys &= mask
-    order = keys.view(np.int64)
-    rows = order[alike]
-    order[alike] = rows[np.argsort(p[rows], kind="stable")]
+    mask = np.uint64(2 ** max(len(p) - 1, 1).bit_length() - 1)
+
+    def pack(at: int) -> None:
+        part = np.bitwise_and(p[at : at + _CHUNK].view(np.uint64), ~mask, out=keys[at : at + _CHUNK])
+        part |= np.arange(at, at + len(part), dtype=np.uint64)
+
+    list(in_threads(pack, range(0, len(p), _CHUNK)))
+    sort_in_threads(keys)
+    order = keys.astype(np.min_scalar_type(mask))
+    order &= order.dtype.type(mask)
     return order

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdfe_xr.numerics.blocks import spread
 from tdfe_xr.numerics.pvalues import chi_tail, chi_threshold
+from tdfe_xr.numerics.threads import sort_in_threads
 
 _COARSE, _FINE, _REFINED = 160, 24, 5  # candidates in the first grid, and around each of its best few
 
@@ -33,9 +34,13 @@ class SortedScores:
 
     @classmethod
     def of(cls, scores: np.ndarray, df: int = 1, bins: int = 100, p0: float = 0.01) -> "SortedScores":
-        sizes = np.abs(scores, dtype=float)
-        sizes.sort()
-        return cls(sizes[: np.searchsorted(sizes, np.inf)], df, bins, p0)
+        sizes = np.abs(scores)
+        sort_in_threads(sizes)
+        return cls(sizes[: np.searchsorted(sizes, sizes.dtype.type(np.inf))], df, bins, p0)
+
+    def _below(self, limits: np.ndarray, side: Any = "left") -> np.ndarray:
+        # In the scores' own type, since NumPy would otherwise convert all of them.
+        return np.searchsorted(self.sizes, limits.astype(self.sizes.dtype, copy=False), side=side)
 
     @cached_property
     def _edges(self) -> np.ndarray:
@@ -43,7 +48,9 @@ class SortedScores:
 
     @cached_property
     def rms(self) -> float:
-        return float(np.sqrt(self.sizes @ self.sizes / (len(self.sizes) * self.df)))
+        return float(
+            np.sqrt(np.einsum("i,i", self.sizes, self.sizes, dtype=float) / (len(self.sizes) * self.df))
+        )
 
     def median_sd(self) -> float:
         """The SD that puts half of the P values below 0.5."""
@@ -52,7 +59,7 @@ class SortedScores:
     def histograms(self, sds: np.ndarray) -> np.ndarray:
         """Counts of 1 - P in right-closed bins, one row for each SD."""
         # Searched bin by bin, so that neighbouring look-ups touch neighbouring scores.
-        below = np.searchsorted(self.sizes, np.outer(self._edges, sds), side="right")
+        below = self._below(np.outer(self._edges, sds), "right")
         return np.diff(below, axis=0, prepend=0, append=len(self.sizes)).T
 
     def selected(self, sds: np.ndarray) -> np.ndarray:
@@ -65,7 +72,7 @@ class SortedScores:
         counts, moving = np.full(len(sds), total), np.arange(len(sds))
         while len(moving):
             thresholds = sds[moving] * chi_threshold(counts[moving] * (self.p0 / total), self.df)
-            passing = total - np.searchsorted(self.sizes, thresholds)
+            passing = total - self._below(thresholds)
             changed = passing != counts[moving]
             counts[moving] = passing
             moving = moving[changed]
@@ -119,7 +126,5 @@ class SortedScores:
 
     def is_hollow(self, sd: float) -> bool:
         """Whether scores near zero are far rarer than a Gaussian null with this SD makes them."""
-        near, within = np.searchsorted(
-            self.sizes, min(sd, self.rms) * chi_threshold(np.array([0.8, 0.01]), self.df)
-        )
+        near, within = self._below(min(sd, self.rms) * chi_threshold(np.array([0.8, 0.01]), self.df))
         return bool(within >= 100 and near < 0.2 * within / 4)

@@ -12,6 +12,7 @@ from tdfe_xr.messages import check_choice, listing, warn
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.blocks import Rows, map_rows, scan, spread
 from tdfe_xr.numerics.factorize import Factorization, Preparation, check_size, factorize
+from tdfe_xr.numerics.threads import blas_for
 from tdfe_xr.numerics.transform import Transform, fit_transform, min_reads
 from tdfe_xr.steps import state
 from tdfe_xr.steps.labels import column_of, design_table, features_first
@@ -63,7 +64,12 @@ def decompose(
     """
     check_components(n_components)
     x = features_first(state.data_of(x), feature_dim)
-    fit = factorized(x, method, kind=kind, size_factors=size_factors)
+    with blas_for(x.size // len(x)):
+        return _with_components(factorized(x, method, kind=kind, size_factors=size_factors), n_components)
+
+
+def _with_components(fit: xr.Dataset, n_components: int) -> xr.Dataset:
+    x = fit[schema.DATA]
     dims, loadings = state.dims_of(fit), state.flat(fit, schema.LOADINGS)
     vectors = [hosvd.unit_columns(root[:, :n_components]) for root in mode_roots(fit)]
     shown = loadings[:, :n_components]

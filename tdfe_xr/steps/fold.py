@@ -68,8 +68,9 @@ def fold(
         labels = coords.get(mode, xr.Variable(mode, np.arange(1, grid.shape[axis] + 1)))
         coords[mode] = xr.Variable(mode, labels.values, {**labels.attrs, schema.ROLE: role})
     indexes = {name: index for name, index in x.xindexes.items() if name == x.dims[0]}
-    coords |= xr.Coordinates({mode: coords[mode] for mode in modes}).variables
-    indexes |= xr.Coordinates({mode: coords[mode] for mode in modes}).xindexes
+    indexed = xr.Coordinates({mode: coords[mode] for mode in modes})
+    coords |= indexed.variables
+    indexes |= indexed.xindexes
     values = xr.Variable(dims, take_samples(x.data, grid), x.attrs)
     return xr.Dataset({schema.DATA: values}, xr.Coordinates(coords, indexes))[schema.DATA].rename(x.name)
 

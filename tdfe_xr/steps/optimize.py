@@ -8,6 +8,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.numerics import hosvd
+from tdfe_xr.numerics.threads import blas_for
 from tdfe_xr.steps import choice as choose
 from tdfe_xr.steps import state
 from tdfe_xr.steps.decompose import factorized, mode_roots
@@ -68,8 +69,9 @@ def optimize_sd(
     """
     state.check_fresh(fit)
     question, settings = Question.of(contrast, component, within, covariates), Settings(sd, bins, p0)
-    scores, chosen = _scores(fit, question)
-    return with_statistics(fit, scores, question, settings, chosen)
+    with blas_for(fit.variables[schema.PRESENT].size):
+        scores, chosen = _scores(fit, question)
+        return with_statistics(fit, scores, question, settings, chosen)
 
 
 def _scores(fit: xr.Dataset, question: Question) -> tuple[Scores, choose.Choice | None]:

@@ -120,9 +120,9 @@ def preparation_of(fit: xr.Dataset) -> Preparation:
     """What decompose did to the data before decomposing them."""
     entry = after(fit, schema.DECOMPOSE)
     transform = transform_of(fit) if entry["method"] == schema.CALIBRATED else None
-    return Preparation(
-        transform, entry["centred_features"], flat(fit, schema.SAMPLE_MEAN), flat(fit, schema.SAMPLE_SCALE)
-    )
+    complete = entry["n_missing"] == 0 and bool(flat(fit, schema.PRESENT).all())
+    mean, scale = flat(fit, schema.SAMPLE_MEAN), flat(fit, schema.SAMPLE_SCALE)
+    return Preparation(transform, entry["centred_features"], mean, scale, complete)
 
 
 @contextmanager

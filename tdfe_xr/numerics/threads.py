@@ -1,0 +1,67 @@
+"""Work on arrays in memory, spread over the threads that the user allows."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+_LONG_SORT = 2**20
+_MANY_SAMPLES = 600
+_allowed_outside = ContextVar("allowed_outside", default=0)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """A context for work that is spread over threads of its own."""
+    token = _allowed_outside.set(allowed_threads())
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _allowed_outside.reset(token)
+
+
+def blas_for(samples: int) -> AbstractContextManager[None]:
+    """A context for a whole step. With few samples BLAS threads gain little, and spin through each pass."""
+    return single_blas_thread() if samples < _MANY_SAMPLES else nullcontext()
+
+
+def allowed_threads() -> int:
+    """The threads that the user allows numerical work, as through ``OMP_NUM_THREADS``."""
+    return _allowed_outside.get() or min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+
+
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """`map`, in order. Threads run only a little ahead, so that results do not pile up."""
+    threads = min(allowed_threads(), len(items))
+    if threads < 2:
+        yield from map(function, items)
+        return
+    running: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(threads) as pool, _blas().limit(limits=1):
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def sort_in_threads(values: np.ndarray) -> None:
+    """Sort in place; a long array as two halves at once."""
+    if len(values) < _LONG_SORT:
+        values.sort()
+        return
+    values.partition(len(values) // 2)
+    list(in_threads(np.ndarray.sort, np.split(values, [len(values) // 2])))
