@@ -74,7 +74,7 @@ def works(size, folder):
     yield "overlap", lambda: fit.tdfe.overlap(genes)
     for name in ("sd", "ma", "volcano", "heatmap", "manhattan", "overview"):
         yield f"pl.{name}", lambda name=name: drawn(getattr(fit.tdfe.pl, name))
-    command = [sys.executable, "-m", "tdfe_xr", table, "--samples", sheet, "--contrast", *CASE, "--overwrite"]
+    command = [sys.executable, "-m", "tdfe_xr", table, "--samples", sheet, "--contrast", *CASE]
     yield (
         "the command",
         lambda: subprocess.run([*command, "-o", folder / "out.tsv"], check=True, capture_output=True),

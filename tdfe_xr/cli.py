@@ -12,12 +12,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.downstream.files import open_anndata
 from tdfe_xr.io import store
+from tdfe_xr.io.export import write_table
 from tdfe_xr.io.sheets import read_sheet
 from tdfe_xr.io.tables import read_table
 from tdfe_xr.messages import TdfeWarning, listing
@@ -29,8 +29,6 @@ from tdfe_xr.steps.significance import NAIVE, check_share
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 _FIGURES = (".png", ".pdf", ".svg")
 _TABLE_OPTIONS = ("features", "depth", "annotations", "one_based", "decimal", "worksheet")
-# Text that a spreadsheet would run. A lone sign, as for a strand, and a plain number are harmless.
-_FORMULA = re.compile(r"(?![-+]?[\d.]*\Z)\s*[=+\-@]")
 _EXAMPLES = """\
 examples:
   tdfe counts.csv -s samples.csv -c dex treated control -o genes.tsv
@@ -189,7 +187,7 @@ def _run(options: argparse.Namespace) -> None:
         .tdfe.select(options.fdr)
     )
     figure = fit.tdfe.pl.overview(label=options.label, figure=Figure((14, 8), layout="constrained"))
-    table = _spreadsheet_safe(fit.tdfe.table(selected_only=options.selected_only))
+    table = fit.tdfe.table(selected_only=options.selected_only)
     with ExitStack() as stack:
         # Both files are finished beside their places, under their own names, before either is moved in.
         staged = {
@@ -198,9 +196,7 @@ def _run(options: argparse.Namespace) -> None:
             )
             for path in (table_path, figure_path)
         }
-        table.to_csv(
-            staged[table_path], sep=_SEPARATORS[_plain(table_path).suffix.lower()], lineterminator="\n"
-        )
+        write_table(table, staged[table_path], _SEPARATORS[_plain(table_path).suffix.lower()])
         figure.savefig(staged[figure_path], dpi=120)
         for path, finished in staged.items():
             finished.replace(path)
@@ -266,17 +262,3 @@ def _with_sheet(x: xr.DataArray, source: str) -> xr.DataArray:
             {name: xr.Variable(x.dims[1:], column.values.reshape(x.shape[1:]), column.attrs, fastpath=True)}
         )
     return x
-
-
-def _spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with an apostrophe before any text that a spreadsheet would take for a formula."""
-
-    def quoted(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    for name, column in table.items():
-        if column.dtype.kind == "O":
-            table[name] = column.map(quoted, na_action="ignore")
-    if table.index.dtype.kind == "O":
-        table.index = table.index.map(quoted)
-    return table.rename(columns=quoted).rename_axis(quoted(table.index.name))

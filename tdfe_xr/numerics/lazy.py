@@ -38,9 +38,10 @@ def as_array(values: Any) -> Any:
 
     if not is_lazy(values):
         chunks = getattr(values, "chunks", None) or (band_rows(values.shape), *values.shape[1:])
-        if hasattr(values, "tocsr"):
-            values = values.tocsr()
-        values = da.from_array(values, chunks=chunks, name=False, asarray=not is_sparse(values))
+        source = _Densified(values) if is_sparse(values) else values
+        values = da.from_array(
+            source, chunks, name=False, fancy=False, meta=np.empty((0,) * values.ndim, values.dtype)
+        )
     if np.isnan(values.shape).any():
         values = values.compute_chunk_sizes()
     if not is_sparse(values):
@@ -48,6 +49,17 @@ def as_array(values: Any) -> Any:
     # Cut while still sparse, so that no dense block is larger than a band.
     pieces = values.rechunk({0: _split(values.chunks[0], band_rows(values.shape))}, method="tasks")
     return pieces.map_blocks(_dense, meta=np.empty((0,) * values.ndim, values.dtype))
+
+
+class _Densified:
+    """A sparse matrix in memory, whose slices are dense. Dask would copy the matrix itself."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values if getattr(values, "format", "csr") in ("csr", "csc") else values.tocsr()
+        self.shape, self.dtype, self.ndim = values.shape, values.dtype, values.ndim
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return _dense(self.values[key])
 
 
 def _dense(block: Any) -> np.ndarray:
