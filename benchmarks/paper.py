@@ -58,8 +58,8 @@ def toy():
     figure, axes = panels(2, 3)
     axes[0, 0].hist(values, 60)
     axes[0, 0].set(title="A Gaussian with outliers", xlabel="value", ylabel="features")
-    axes[0, 1].semilogx(search.candidates, search.objective)
-    axes[0, 1].set(title="The objective", xlabel="SD", ylabel="sigma_h")
+    axes[0, 1].plot(search.candidates, search.objective)
+    axes[0, 1].set(title="The objective", xlabel="SD", ylabel="sigma_h", xlim=(0, 3))
     naive, optimised = (table[table["SD"] == name] for name in ("naive", "optimised"))
     axes[0, 2].boxplot([naive["value"], optimised["value"], optimised["SD of the unselected"]])
     axes[0, 2].set(title="100 repeats", xticklabels=["naive", "optimised", "recomputed"], ylabel="SD")
@@ -98,7 +98,7 @@ def seqc():
     x = tx.read_table(*(DATA / "seqc" / name for name in ("counts.tsv.gz", "samples.tsv", "genes.tsv")))[
         :, :8
     ]
-    positive = x[(x > 0).all("sample")]  # as the paper filters
+    positive = x[(x > 0).all("sample")]
     fits = {
         "published, naive SD": analyse(positive, "published", contrast=BRAIN, sd="naive"),
         "published": analyse(positive, "published", contrast=BRAIN),
@@ -211,6 +211,8 @@ def fission():
         fits[f"{method}, time vector 2"].minute_vectors[:, :3].to_pandas().plot(
             ax=ax, marker="o", title=f"Time vectors, {method}"
         )
+        ax.set_ylim(-0.7, 1.2)
+        ax.legend(ncols=3, loc="upper center", frameon=False)
     fits["published, time vector 2"].tdfe.pl.ma(ax=axes[2])
     return figure
 

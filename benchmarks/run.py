@@ -1,4 +1,4 @@
-"""Every timing, in one command: python benchmarks/run.py. It takes about a quarter of an hour."""
+"""Every timing, in one command: python benchmarks/run.py. It takes about 20 minutes."""
 
 import subprocess
 import sys

@@ -55,10 +55,13 @@ class Moments:
         if not shift.any():
             return self
         gaps = self.gaps
+        if not gaps.any():
+            cross = np.outer(self.sums - self.count * shift / 2, shift)
+            return Moments(self.count, origin, self.sums - self.count * shift, self.gram - cross - cross.T)
         pairs = self.count - gaps - gaps[:, None] + self.shared_gaps
         cross = (self.sums[:, None] - self.sums_beside_gaps) * shift
         gram = self.gram - cross - cross.T + pairs * np.outer(shift, shift)
-        beside = self.sums_beside_gaps - shift[:, None] * (gaps - self.shared_gaps) if gaps.any() else 0.0
+        beside = self.sums_beside_gaps - shift[:, None] * (gaps - self.shared_gaps)
         return Moments(self.count, origin, self.sums - self.observed * shift, gram, beside, self.shared_gaps)
 
     def __add__(self, other: "Moments") -> "Moments":

@@ -16,9 +16,11 @@ _TAIL_COUNT = 20
 
 def chi_tail(z: np.ndarray, df: int) -> tuple[np.ndarray, np.ndarray]:
     """P, and its natural log, for chi-square with ``df`` degrees of freedom at z squared."""
-    z = np.abs(z, dtype=float)
-    p = special.erfc(z * np.sqrt(0.5)) if df == 1 else special.gammaincc(df / 2, z * z / 2)
-    log_p = np.log(np.maximum(p, _TINY))
+    p = np.abs(z, dtype=float)
+    p *= np.sqrt(0.5)
+    p = special.erfc(p, out=p) if df == 1 else special.gammaincc(df / 2, p * p)
+    log_p = np.maximum(p, _TINY)
+    np.log(log_p, out=log_p)
     if (far := p < _TINY).any():
         a, x = df / 2, z[far] ** 2 / 2
         log_p[far] = (a - 1) * np.log(x) - x - special.gammaln(a) - np.log1p((1 - a) / x)

@@ -37,7 +37,7 @@ def title(fit: xr.Dataset) -> str:
         within = "".join(f", in {level}" for level in entry["within"].values())
         return literal(describe_contrast(entry["contrast"]) + within)
     chosen = entry.get("chosen_component") or {}
-    return literal(", ".join(f"{mode} component {number}" for mode, number in chosen.items()))
+    return literal("Component: " * bool(chosen) + ", ".join(f"{mode} {at}" for mode, at in chosen.items()))
 
 
 def default_annotation(fit: xr.Dataset, table: pd.DataFrame) -> str | None:
