@@ -28,11 +28,6 @@ class Tile(NamedTuple):
     depth: np.ndarray | None = None
     start: int = 0
 
-    def rows(self, index: Any, offset: int = 0) -> "Tile":
-        return Tile(
-            self.values[index], None if self.depth is None else self.depth[index], self.start + offset
-        )
-
 
 @dataclass(frozen=True)
 class Rows:

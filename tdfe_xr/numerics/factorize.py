@@ -195,5 +195,5 @@ def _factorize_wide(
         missing,
         np.nansum(values, axis=1),
         spread,
-        tile.rows(slice(0) if pick is None else pick),
+        Tile(tile.values[slice(0) if pick is None else pick]),
     )
