@@ -41,9 +41,9 @@ def measure(work, path, cap_gib):
     x = tx.load(path)
     baselines = {"sum": lambda values: values.sum().compute(), "svd": standardised_svd, "gram": gram}
     if work in baselines:
-        return {"seconds": best_time(lambda: baselines[work](x.data), 3), "peak GiB": peak_gib()}
+        return {"seconds": best_time(lambda: baselines[work](x.data), 3, 20), "peak GiB": peak_gib()}
     found = []
-    seconds = best_time(lambda: found.append(np.flatnonzero(chain(x, work)["selected"])), 3)
+    seconds = best_time(lambda: found.append(np.flatnonzero(chain(x, work)["selected"])), 3, 20)
     return {
         "seconds": seconds,
         "peak GiB": peak_gib(),
