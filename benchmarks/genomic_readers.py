@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import SHARED
 
-SHARED = Path(os.environ.get("TDFE_SHARED", Path(__file__).parents[2] / "shared"))
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 # VmHWM, because ru_maxrss starts from the size of the parent process.
 CHILD = """

@@ -4,10 +4,8 @@ import argparse
 import os
 import re
 import sys
-import tempfile
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,7 +15,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.downstream.files import open_anndata
 from tdfe_xr.io import store
-from tdfe_xr.io.export import write_table
+from tdfe_xr.io.export import staged, write_table
 from tdfe_xr.io.sheets import read_sheet
 from tdfe_xr.io.tables import read_table
 from tdfe_xr.messages import TdfeWarning, listing
@@ -188,18 +186,10 @@ def _run(options: argparse.Namespace) -> None:
     )
     figure = fit.tdfe.pl.overview(label=options.label, figure=Figure((14, 8), layout="constrained"))
     table = fit.tdfe.table(selected_only=options.selected_only)
-    with ExitStack() as stack:
-        # Both files are finished beside their places, under their own names, before either is moved in.
-        staged = {
-            path: Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix=".tdfe-", dir=path.parent)), path.name
-            )
-            for path in (table_path, figure_path)
-        }
-        write_table(table, staged[table_path], _SEPARATORS[_plain(table_path).suffix.lower()])
-        figure.savefig(staged[figure_path], dpi=120)
-        for path, finished in staged.items():
-            finished.replace(path)
+    # Both files are finished before either is moved in.
+    with staged(figure_path) as new_figure, staged(table_path) as new_table:
+        write_table(table, new_table, _SEPARATORS[_plain(table_path).suffix.lower()])
+        figure.savefig(new_figure, dpi=120)
     print(f"{fit.tdfe.summary()}\n{'Wrote:':<12}{table_path} and {figure_path}")
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -42,6 +43,12 @@ def check_choice(option: str, value: Any, choices: Iterable[Any]) -> None:
     """Refuse a value that an option does not take."""
     if value not in (choices := list(choices)):
         raise ValueError(f"{option}={value!r} is not known; choose from {listing(choices, 40)}.")
+
+
+def check_count(option: str, value: Any) -> None:
+    """Refuse a value that is not a whole number of 1 or more."""
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{option} must be a whole number of 1 or more, not {value!r}.")
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -17,6 +17,7 @@ PERMUTATION: Final = "permutation"
 CHROM: Final = "chrom"
 START: Final = "start"
 END: Final = "end"
+POSITION: Final = (CHROM, START, END)
 GENE: Final = "gene"
 GENE_ID: Final = "gene_id"
 GENE_DISTANCE: Final = "gene_distance"

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tdfe_xr import schema
 from tdfe_xr.downstream.files import open_anndata
 from tdfe_xr.downstream.sums import NotCounts, group_sums
 from tdfe_xr.io.text import PathLike
-from tdfe_xr.messages import inform, listing, warn
+from tdfe_xr.messages import check_count, inform, listing, warn
 from tdfe_xr.steps.convert import frame_of, matrix_of
 from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.labels import column_of, levels_of
@@ -49,8 +48,7 @@ def pseudobulk(
         column of ``obs`` that is constant within the combinations. If no factor is a mode, the dimensions
         are ``(feature, sample)``, with one sample a replicate.
     """
-    if not isinstance(min_cells, int | np.integer) or min_cells < 1:
-        raise ValueError(f"min_cells must be a whole number of 1 or more, not {min_cells!r}.")
+    check_count("min_cells", min_cells)
     adata = adata if isinstance(adata, ad.AnnData) else open_anndata(adata)
     obs = frame_of(adata.obs)
     columns = [column_of(obs, name, "cell") for name in (replicate, *factors)]
@@ -85,12 +83,7 @@ def pseudobulk(
     sums[(n_cells < min_cells) | ~sums.any(axis=1)] = np.nan
     samples = _sample_sheet(obs, modes, codes, groups[labelled]).assign(**{N_CELLS: n_cells})
     x = from_matrix(sums.T, samples, frame_of(adata.var))
-    if len(modes) == 1:
-        return x
-    # A column whose name is in use, such as "sample", is held under another.
-    own = [name for name, coord in x.coords.items() if schema.SAMPLE in coord.dims and name != schema.SAMPLE]
-    held = {x[name].attrs.get(schema.ORIGINAL_NAME, name): str(name) for name in own}
-    return fold(x, *(held[name] for name in modes[1:]), replicate=held[replicate])
+    return fold(x, *modes[1:], replicate=replicate) if modes[1:] else x
 
 
 def _is_crossed(obs: pd.DataFrame, name: str, replicate: str) -> bool:

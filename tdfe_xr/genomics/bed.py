@@ -1,6 +1,5 @@
 """A selection as a BED file."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from tdfe_xr import schema
 from tdfe_xr.genomics.loci import feature_dim, locate
 from tdfe_xr.genomics.regions import MIN_PADJ, regions
 from tdfe_xr.io.chromosomes import Genome
+from tdfe_xr.io.export import staged
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import warn
 from tdfe_xr.steps import state
@@ -41,13 +41,11 @@ def to_bed(fit: xr.Dataset, path: PathLike, *, max_gap: int | None = None) -> No
     # Many tools split BED at any white space.
     names = table["name"].astype(object).map(lambda name: "_".join(str(name).split()), na_action="ignore")
     table = table.assign(name=names.mask(names == ""), score=score.astype(int), strand=".")
-    table = table.sort_values([schema.CHROM, schema.START, schema.END])
+    table = table.sort_values([*schema.POSITION])
     target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
-        staged = Path(folder, target.name)
-        table.to_csv(staged, sep="\t", header=False, index=False, na_rep=".", lineterminator="\n")
-        staged.replace(target)
+    with staged(target) as new:
+        table.to_csv(new, sep="\t", header=False, index=False, na_rep=".", lineterminator="\n")
 
 
 def _features(fit: xr.Dataset) -> pd.DataFrame:
@@ -62,4 +60,4 @@ def _features(fit: xr.Dataset) -> pd.DataFrame:
 
 def _regions(fit: xr.Dataset, max_gap: int) -> pd.DataFrame:
     table = regions(fit, max_gap).rename(columns={schema.DIRECTION: "name", MIN_PADJ: schema.PADJ})
-    return table[[schema.CHROM, schema.START, schema.END, "name", schema.PADJ]]
+    return table[[*schema.POSITION, "name", schema.PADJ]]

@@ -73,7 +73,7 @@ def annotate_var(adata: ad.AnnData, genes: Intervals) -> ad.AnnData:
         With ``gene``, ``gene_id`` and ``gene_distance`` in ``var``.
     """
     var = frame_of(adata.var)
-    positions = as_coords(var.filter([schema.CHROM, schema.START, schema.END]), schema.FEATURE)
+    positions = as_coords(var.filter(schema.POSITION), schema.FEATURE)
     found = annotate_genes(xr.Dataset(coords=positions), genes).coords.variables
     adata.var = var.assign(**{str(name): to_column(found[name]) for name in found if name not in positions})
     return adata

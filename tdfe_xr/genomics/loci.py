@@ -13,7 +13,7 @@ from tdfe_xr.steps.labels import to_column
 
 def feature_dim(obj: xr.DataArray | xr.Dataset) -> str:
     """The dimension that has genomic positions."""
-    if missing := [name for name in (schema.CHROM, schema.START, schema.END) if name not in obj.coords]:
+    if missing := [name for name in schema.POSITION if name not in obj.coords]:
         raise ValueError(
             f"This needs each feature's position, but there is no coordinate {listing(missing)}. Give the "
             "features chrom, start and end, as with read_table(..., features=manifest)."
@@ -26,7 +26,7 @@ def locate(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows that have a position, of all or of those wanted, with their start and end loci."""
     feature_dim(obj)
-    variables = [obj.coords.variables[name] for name in (schema.CHROM, schema.START, schema.END)]
+    variables = [obj.coords.variables[name] for name in schema.POSITION]
     chrom, start, end = (pd.Series(to_column(variable), copy=False) for variable in variables)
     placed = (chrom.notna() & (start >= 0) & end.notna()).to_numpy(bool, na_value=False)
     rows = np.flatnonzero(placed if wanted is None else placed & wanted)

@@ -25,7 +25,7 @@ _COLUMNS = {
     NAME: (("genename", "symbol", "gene", "name2", "name"), str),
     ID: (("geneid", "genestableid", "ensgene", "id"), str),
 }
-_POSITION = [schema.CHROM, schema.START, schema.END]
+_POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
 _GFF_ROW = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[012.]\t")
 _GFF_ATTRIBUTE = re.compile(r'([^\s=;"]+)(?:=([^;]*)|\s+"+([^"]*)"|\s+([^;]*))')
 

@@ -20,7 +20,7 @@ from tdfe_xr.messages import check_choice, listing, warn
 from tdfe_xr.steps.matrix import from_matrix, match_features, match_sheet
 
 _VERSION = r"^((?:ENS[A-Z]+|[NX][MR]_)\d+)\.\d+"
-_POSITION = [schema.CHROM, schema.START, schema.END]
+_POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
 
 
 def read_table(

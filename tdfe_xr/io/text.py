@@ -25,6 +25,11 @@ def not_utf8(path: PathLike) -> ValueError:
     return ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8 (in Excel, 'CSV UTF-8').")
 
 
+def damaged(path: PathLike, cause: Any) -> ValueError:
+    """The error for a file that cannot be read to its end."""
+    return ValueError(f"{path} is cut short or damaged ({cause}). Download or copy it again.")
+
+
 @contextmanager
 def _open(path: PathLike, **options: Any) -> Iterator[Any]:
     from xopen import xopen
@@ -39,7 +44,7 @@ def _open(path: PathLike, **options: Any) -> Iterator[Any]:
     except Exception as error:
         if not _is_damage(error):
             raise
-        raise ValueError(f"{path} is cut short or damaged ({error}). Download or copy it again.") from error
+        raise damaged(path, error) from error
 
 
 def _is_damage(error: Exception) -> bool:

@@ -18,7 +18,7 @@ from tdfe_xr.io import bigwig_worker
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
 from tdfe_xr.io.intervals import interval_blocks, interval_columns
 from tdfe_xr.io.records import read_head
-from tdfe_xr.io.text import open_bytes
+from tdfe_xr.io.text import damaged, open_bytes
 from tdfe_xr.messages import listing, require
 
 _BIGWIG_MAGIC = (b"\x26\xfc\x8f\x88", b"\x88\x8f\xfc\x26")
@@ -102,11 +102,7 @@ def _naming(path: Path) -> Iterator[None]:
     except (KeyboardInterrupt, SystemExit, GeneratorExit, MemoryError, ImportError):
         raise
     except BaseException as error:
-        raise _damaged(path, error) from error
-
-
-def _damaged(path: Path, cause: Any) -> ValueError:
-    return ValueError(f"{path} is cut short or damaged ({cause}). Download or copy it again.")
+        raise damaged(path, error) from error
 
 
 class BigWig(Track):
@@ -145,7 +141,7 @@ class BigWig(Track):
         )
         if worker.returncode:
             cause = worker.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise _damaged(self.path, cause or f"its reader ended with status {worker.returncode}")
+            raise damaged(self.path, cause or f"its reader ended with status {worker.returncode}")
         return pickle.loads(worker.stdout)
 
 
@@ -195,7 +191,7 @@ class Text(Track):
         self.lengths = {}
         self.head = head = read_head(path)
         named = interval_columns(head)
-        self.columns = {name: named[name] for name in (schema.CHROM, schema.START, schema.END)}
+        self.columns = {name: named[name] for name in schema.POSITION}
         after = self.columns[schema.END][0] + 1
         self.counts_reads = not (head.width == after + 1 and head.is_numeric(after))
         if not self.counts_reads:

@@ -9,12 +9,10 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.plotting.canvas import literal
-from tdfe_xr.steps import state
+from tdfe_xr.steps import convert, state
 from tdfe_xr.steps.choice import CONSTANT
 from tdfe_xr.steps.labels import annotations, column_of, has_level, sample_table
 from tdfe_xr.steps.results import describe_contrast
-
-POSITION = (schema.CHROM, schema.START, schema.END)
 
 
 def asked(fit: xr.Dataset) -> dict[str, Any]:
@@ -69,14 +67,7 @@ def feature_names(fit: xr.Dataset, rows: np.ndarray, label: str | None) -> list[
     dim = state.dims_of(fit)[0]
     # The statistic keeps the dimension, which may have no coordinate.
     table = annotations(fit[[schema.SCORE]].isel({dim: rows}), [dim])
-    if dim in table:
-        names = table[dim].astype(object)
-    elif set(POSITION) <= set(table):
-        names = pd.Series(
-            [f"{chrom}:{start}-{end}" for chrom, start, end in table[list(POSITION)].to_numpy()]
-        )
-    else:
-        names = pd.Series(rows)
+    names = pd.Series(convert.feature_names(table.set_axis(rows).copy(), dim))
     if label is not None:
         given = column_of(table, label, "feature").astype(object)
         names = given.where(given.notna() & (given != ""), names)

@@ -229,11 +229,11 @@ def to_anndata(obj: xr.DataArray | xr.Dataset) -> ad.AnnData:
     layout = layout_of(adata, schema.KEY)
     if len(modes) > 1:
         roles = {mode: x[mode].attrs.get(schema.ROLE) for mode in modes}
-        layout |= {"fold": modes, "roles": roles}
-        write_layout(adata, schema.KEY, {**layout, "kept": True})
+        layout |= {"fold": modes, "roles": roles, "kept": True}
+        write_layout(adata, schema.KEY, layout)
     if isinstance(obj, xr.Dataset) and state.params(obj):
         state.check_fresh(obj)
-        write_fit(adata, schema.KEY, _with_usual_names(obj), {**layout, "kept": len(modes) > 1}, new=True)
+        write_fit(adata, schema.KEY, _with_usual_names(obj), layout, new=True)
     return adata
 
 
@@ -250,8 +250,8 @@ def feature_names(var: pd.DataFrame, dim: str) -> pd.Index:
     """Features as text: their ids, which are taken out of the table, or else their positions."""
     if dim in var:
         names = var.pop(dim)
-    elif {schema.CHROM, schema.START, schema.END} <= set(var):
-        chrom, start, end = (var[name].astype(str) for name in (schema.CHROM, schema.START, schema.END))
+    elif set(schema.POSITION) <= set(var):
+        chrom, start, end = (var[name].astype(str) for name in schema.POSITION)
         names = chrom + ":" + start + "-" + end
     else:
         names = var.index

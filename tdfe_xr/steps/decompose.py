@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import check_choice, listing, warn
+from tdfe_xr.messages import check_choice, check_count, listing, warn
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.blocks import Rows, map_rows, scan, spread
 from tdfe_xr.numerics.factorize import Factorization, Preparation, check_size, factorize
@@ -62,7 +62,7 @@ def decompose(
         - ``has_signal`` (feature), ``size_factor``, ``present``, ``sample_mean``, ``sample_scale``
           (samples) and ``loadings`` (samples, ``rank``), which the later steps use
     """
-    check_components(n_components)
+    check_count("n_components", n_components)
     x = features_first(state.data_of(x), feature_dim)
     with blas_for(x.size // len(x)):
         return _with_components(factorized(x, method, kind=kind, size_factors=size_factors), n_components)
@@ -81,12 +81,6 @@ def _with_components(fit: xr.Dataset, n_components: int) -> xr.Dataset:
         dict(zip(dims, [features, *vectors], strict=True)), core, power / power.sum()
     )
     return fit.assign(variables)
-
-
-def check_components(n_components: int) -> None:
-    """Refuse a number of components that shows nothing."""
-    if not isinstance(n_components, int | np.integer) or n_components < 1:
-        raise ValueError(f"n_components must be a whole number of 1 or more, not {n_components!r}.")
 
 
 def component_variables(

@@ -9,14 +9,14 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import check_choice, listing
+from tdfe_xr.messages import check_choice, check_count, listing
 from tdfe_xr.numerics import hosvd, strategies
 from tdfe_xr.numerics.blocks import map_rows
 from tdfe_xr.numerics.lazy import compute
 from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import choice as choose
 from tdfe_xr.steps import state
-from tdfe_xr.steps.decompose import check_components, component_variables, factorized
+from tdfe_xr.steps.decompose import component_variables, factorized
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.layers import assemble, layers_of
 from tdfe_xr.steps.optimize import with_statistics
@@ -68,7 +68,7 @@ def decompose(
         and for the kernel and stacked strategies ``layer_vectors`` and ``core``. For shared features,
         each cohort gains its own ``sample_vectors``.
     """
-    check_components(n_components)
+    check_count("n_components", n_components)
     layers, share = layers_of(tree), tree.attrs[schema.SHARED]
     strategy = strategy or _STRATEGIES[share][0]
     check_choice("strategy", strategy, _STRATEGIES[share])

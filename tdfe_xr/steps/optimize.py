@@ -90,7 +90,8 @@ def _scores(fit: xr.Dataset, question: Question) -> tuple[Scores, choose.Choice 
     if isinstance(component, Mapping) and feature_dim in component and not calibrated:
         features = choose.positions(component[feature_dim], loadings.shape[1], feature_dim)
         component = {mode: number for mode, number in component.items() if mode != feature_dim}
-        component = component or (component if len(modes) > 1 else question.component[feature_dim])
+        if not component and len(modes) == 1:  # a matrix's sample and feature vectors share their numbers
+            component = question.component[feature_dim]
     choice = choose.named(vectors, component)
     model = model_for(fit, question, choice)
     if not calibrated:
