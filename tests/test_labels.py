@@ -208,3 +208,11 @@ def test_repeated_and_missing_feature_ids_are_kept(tmp_path):
     run(tx.from_matrix(values.set_axis(ids), sheet)).tdfe.save(tmp_path / "fit.zarr")
     table = tx.load(tmp_path / "fit.zarr").tdfe.table()
     assert (len(table), len(table.loc["TP53"]), table.index.isna().sum()) == (2000, 2, 1)
+
+
+def test_levels_of_an_annotation_named_sample_are_its_own():
+    x = gaussian(2000, n=6)
+    sheet = pd.DataFrame({"group": x.group.values, "sample": ["u", "v"] * 6}, x["sample"].values)
+    fits = tx.from_matrix(x.values, sheet).tdfe.decompose().tdfe.select_within("sample", CONTRAST)
+    assert list(fits) == ["u", "v"]
+    assert fits["u"].tdfe.pl.heatmap().images[0].get_array().shape[1] == 6

@@ -13,7 +13,7 @@ from tdfe_xr import schema
 from tdfe_xr.messages import listing, progress, warn
 from tdfe_xr.steps import state
 from tdfe_xr.steps.design import Question
-from tdfe_xr.steps.labels import column_of, has_level, levels_of, sample_table
+from tdfe_xr.steps.labels import column_of, design_table, has_level, levels_of
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.select import select
 from tdfe_xr.steps.significance import check_share
@@ -75,7 +75,7 @@ def select_within(
     """
     state.check_fresh(fit)
     check_share("fdr", fdr)
-    table, outer = sample_table(fit[schema.DATA]), options.pop("within", None) or {}
+    table, outer = design_table(fit[schema.DATA]), options.pop("within", None) or {}
     question = Question.of(contrast, None, outer, None)
     if question.contrast is None or question.contrast[0] == by:
         raise ValueError(

@@ -11,7 +11,7 @@ from tdfe_xr.numerics import hosvd
 from tdfe_xr.plotting.canvas import literal
 from tdfe_xr.steps import convert, state
 from tdfe_xr.steps.choice import CONSTANT
-from tdfe_xr.steps.labels import annotations, column_of, has_level, sample_table
+from tdfe_xr.steps.labels import annotations, column_of, design_table, has_level
 from tdfe_xr.steps.results import describe_contrast
 
 
@@ -50,7 +50,7 @@ def default_annotation(fit: xr.Dataset, table: pd.DataFrame) -> str | None:
 def compared_samples(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
     """The annotations and the positions of the samples that are present, and inside ``within=``."""
     within = asked(fit)["within"]
-    table, used = sample_table(fit[schema.DATA]), state.flat(fit, schema.PRESENT)
+    table, used = design_table(fit[schema.DATA]), state.flat(fit, schema.PRESENT)
     for name, level in within.items():
         used = used & has_level(table[name], level)
     return table[used], np.flatnonzero(used)
