@@ -1,5 +1,6 @@
 """Work on arrays in memory, spread over the threads that the user allows."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 _LONG_SORT = 2**20
 _MANY_SAMPLES = 600
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _allowed_outside = ContextVar("allowed_outside", default=0)
 
 
@@ -39,7 +41,15 @@ def blas_for(samples: int) -> AbstractContextManager[None]:
 
 def allowed_threads() -> int:
     """The threads that the user allows numerical work, as through ``OMP_NUM_THREADS``."""
-    return _allowed_outside.get() or min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+    pools = _blas().lib_controllers
+    return _allowed_outside.get() or min((pool.num_threads for pool in pools), default=0) or _without_blas()
+
+
+def _without_blas() -> int:
+    """What a BLAS would allow, where threadpoolctl sees none, as with Apple's Accelerate."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limits = (os.environ.get(name, "").split(",")[0].strip() for name in _THREAD_LIMITS)
+    return min([cores, *(int(limit) for limit in limits if limit.isdecimal() and int(limit) > 0)])
 
 
 def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
