@@ -17,13 +17,15 @@ from tdfe_xr.genomics.overlap import overlap
 from tdfe_xr.genomics.ratio import over_input
 from tdfe_xr.genomics.regions import regions
 from tdfe_xr.io import store
+from tdfe_xr.messages import check_choice
 from tdfe_xr.plotting import decomposition, diagnostics, enrichment, features, genome
-from tdfe_xr.steps import convert, in_place, layer_results, layers, multiomics, results, state
+from tdfe_xr.steps import in_place, interchange, layer_results, layers, multiomics, results, slots, state
 from tdfe_xr.steps.components import components
 from tdfe_xr.steps.decompose import decompose
 from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.permutation import permutation_check
+from tdfe_xr.steps.restore import restored
 from tdfe_xr.steps.select import select
 
 
@@ -37,17 +39,17 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def _on_xarray(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A method that reads a result. An AnnData's is the one under ``key=``."""
+def _on_xarray(function: Callable[..., Any], *, as_it_is: bool = False) -> Callable[..., Any]:
+    """A method that reads a result, which may be masked or transposed. An AnnData's is under ``key=``."""
 
     @wraps(function)
     def method(self: "_Accessor", *args: Any, **options: Any) -> Any:
         obj = self._obj
         if isinstance(obj, AnnData):
-            obj = convert.to_xarray(obj, key=options.pop("key", schema.KEY))
+            obj = interchange.to_xarray(obj, key=options.pop("key", schema.KEY), copy=False)
         elif isinstance(obj, xr.DataTree):
             obj = layers.one_layer(obj)
-        return function(obj, *args, **options)
+        return function(obj if as_it_is else restored(obj), *args, **options)
 
     return method
 
@@ -74,7 +76,7 @@ class Plots(_Accessor):
     """``.tdfe.pl``. Each plot returns what it drew, and shows nothing by itself."""
 
     def __init__(self, obj: Any) -> None:
-        super().__init__(obj.to_dataset() if isinstance(obj, xr.DataTree) and obj.children else obj)
+        super().__init__(layers.root_of(obj) if isinstance(obj, xr.DataTree) and obj.children else obj)
 
     sd = _on_xarray(diagnostics.sd)
     permutations = _on_xarray(diagnostics.permutations)
@@ -100,7 +102,7 @@ class _Results(_Accessor):
     summary = _on_xarray(results.summary)
     tucker = _on_xarray(results.tucker)
     permutation_check = _on_xarray(permutation_check)
-    save = _on_xarray(store.save)
+    save = _on_xarray(store.save, as_it_is=True)
     select_within = _on_xarray(within.select_within)
     enrich = _on_xarray(enrich)
     ranking = _on_xarray(ranking)
@@ -118,8 +120,7 @@ class _Results(_Accessor):
     @property
     def params(self) -> dict[str, Any]:
         """What each step so far was asked, and what it chose, by step."""
-        obj = self._obj
-        return convert.recorded(obj, schema.KEY) if isinstance(obj, AnnData) else state.params(obj)
+        return state.params(self._obj)
 
 
 @xr.register_dataarray_accessor("tdfe")
@@ -129,11 +130,11 @@ class ArrayAccessor(_Results):
 
     fold = _method(fold)
     decompose = _method(decompose)
-    optimize_sd = _method(optimize_sd)
-    select = _method(select)
-    subset = _method(results.subset)
-    rank_genes_groups = _method(rank_genes_groups)
-    to_anndata = _method(convert.to_anndata)
+    optimize_sd = _on_xarray(optimize_sd)
+    select = _on_xarray(select)
+    subset = _on_xarray(results.subset)
+    rank_genes_groups = _on_xarray(rank_genes_groups)
+    to_anndata = _on_xarray(interchange.to_anndata)
     annotate_genes = _method(annotate_genes)
 
 
@@ -151,6 +152,20 @@ class TreeAccessor(_Results):
     save = _on_tree(store.save, store.save)
     gene_table = _method(layer_results.gene_table)
     to_mudata = _method(layers.to_mudata)
+    permutation_check = _method(permutation_check)
+
+
+class Params(dict[str, Any]):
+    """An AnnData's parameters: the default result's, or the only one's. Call it for another key's."""
+
+    def __init__(self, adata: AnnData) -> None:
+        keys = slots.fitted_keys(adata)
+        self._by_key = {key: slots.recorded(adata, key) for key in keys}
+        super().__init__(self._by_key.get(keys[0] if len(keys) == 1 else schema.KEY, {}))
+
+    def __call__(self, key: str = schema.KEY) -> dict[str, Any]:
+        check_choice("key", key, self._by_key)
+        return self._by_key[key]
 
 
 @register_anndata_namespace("tdfe")
@@ -165,14 +180,19 @@ class AnnDataAccessor(_Results):
     optimize_sd = _method(in_place.optimize_sd)
     select = _method(in_place.select)
     subset = _method(in_place.subset)
-    to_xarray = _method(convert.to_xarray)
+    to_xarray = _method(interchange.to_xarray)
     annotate_genes = _method(annotate_var)
+
+    @property
+    def params(self) -> Params:
+        """What each step so far was asked, and what it chose, by step. Call it with ``key=`` for another."""
+        return Params(self._obj)
 
     def rank_genes_groups(
         self, adata: AnnData | None = None, *, key: str = schema.KEY, **options: Any
     ) -> Any:
         """Write the result under ``key`` in scanpy's form, to this AnnData unless another is given."""
-        fit = convert.read_fit(self._obj, key, annotated=False)
+        fit = slots.read_fit(self._obj, key, annotated=False)
         return rank_genes_groups(fit, self._obj if adata is None else adata, **options)
 
 

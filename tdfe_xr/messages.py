@@ -18,6 +18,13 @@ class TdfeWarning(UserWarning):
     """A result was computed, but something about it needs a look."""
 
 
+class StaleFit(ValueError):
+    """A result no longer belongs to the data that it lies with. The argument says what happened."""
+
+    def __str__(self) -> str:
+        return f"The fit is stale: {self.args[0]}. Call .tdfe.decompose() again."
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the first line outside this package."""
     frame: FrameType | None = sys._getframe()

@@ -9,6 +9,7 @@ REPLICATE: Final = "replicate"
 LAYER: Final = "layer"
 INNER: Final = "inner"  # the middle mode of a kernel or of stacked vectors
 RANK: Final = "rank"
+CHECKSUM_PART: Final = "checksum_part"
 CANDIDATE_SD: Final = "candidate_sd"
 HISTOGRAM_DIMS: Final = ("histogram_sd", "histogram_bin")
 PERMUTATION: Final = "permutation"
@@ -30,10 +31,12 @@ SIZE_FACTOR: Final = "size_factor"
 SAMPLE_MEAN: Final = "sample_mean"
 SAMPLE_SUM: Final = "sample_sum"  # of a layer, which is not standardised
 SAMPLE_SCALE: Final = "sample_scale"
+CHECKSUM: Final = "sample_checksum"  # by which a later pass knows the values
 LOADINGS: Final = "loadings"
 CORE: Final = "core"
 EXPLAINED: Final = "explained_variance"
 PRESENT: Final = "present"
+DUPLICATE_SET: Final = "duplicate_set"  # only where some samples are copies of each other
 LAYER_WEIGHT: Final = "layer_weight"
 
 # Added by optimize_sd
@@ -55,6 +58,20 @@ SELECTED: Final = "selected"
 
 STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, ZSCORE, SCORE, MEAN, TESTED)
 
+PER_FEATURE: Final = (*STATISTICS, HAS_SIGNAL)
+PER_SAMPLE: Final = (
+    SIZE_FACTOR,
+    PRESENT,
+    SAMPLE_MEAN,
+    SAMPLE_SUM,
+    SAMPLE_SCALE,
+    CHECKSUM,
+    DUPLICATE_SET,
+    LOADINGS,
+    DIRECTION,
+)
+FLAGS: Final = (HAS_SIGNAL, TESTED, SELECTED, PRESENT)  # the boolean variables
+
 # The steps, in order, and what the later ones add.
 DECOMPOSE: Final = "decompose"
 OPTIMIZE_SD: Final = "optimize_sd"
@@ -75,11 +92,14 @@ RESERVED: Final = frozenset(
         SAMPLE_MEAN,
         SAMPLE_SUM,
         SAMPLE_SCALE,
+        CHECKSUM,
+        CHECKSUM_PART,
         LOADINGS,
         RANK,
         CORE,
         EXPLAINED,
         PRESENT,
+        DUPLICATE_SET,
     }
 ).union(*ADDED_BY.values())
 
@@ -105,6 +125,7 @@ CATEGORIES: Final = "categories"
 ORDERED: Final = "ordered"
 PANDAS_DTYPE: Final = "pandas_dtype"
 ORIGINAL_NAME: Final = "original_name"
+PATH_NAME: Final = "name_outside_tree"  # of an annotation with a "/", which a tree cannot hold
 ROLE: Final = "role"  # of a mode that fold made: one of the next three
 FACTOR: Final = "factor"
 PAIRED: Final = "paired"
@@ -114,6 +135,8 @@ UNPAIRED: Final = "unpaired"
 FORMAT_VERSION: Final = "tdfe_format"
 MANIFEST: Final = "tdfe_manifest"
 TOKEN: Final = "tdfe_token"
+TOKEN_PREFIX: Final = "tdfe-stored-"  # a token also names the Dask array that reads its variable
+CHUNK_LIST: Final = ".tdfe_chunks"  # a file in each array's folder
 
 
 def vectors(dim: str) -> str:

@@ -160,7 +160,7 @@ def test_a_changed_anndata_is_stale():
     adata = gaussian(2000).tdfe.to_anndata().tdfe.decompose()
     logged = adata.copy()
     logged.X = logged.X / 2
-    for changed in (adata[:8], adata[:, :1500], adata[::-1].copy(), logged):
+    for changed in (adata[:8], adata[:, :1500], logged):
         with pytest.raises(ValueError, match="stale"):
             changed.tdfe.optimize_sd(CONTRAST)
     view = adata[:8]

@@ -1,5 +1,8 @@
 """Several layers or cohorts in one analysis."""
 
+import warnings
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -251,6 +254,9 @@ def test_anndata_layers_become_a_dimension():
     assert x.dims == ("feature", "sample", "layer")
     assert power(run(x, within={"layer": "first"})) > 0.85
     assert not run(x, within={"layer": "second"}).selected.any()
+    unfolded = x.tdfe.decompose().tdfe.to_anndata()
+    unfolded.tdfe.optimize_sd(("group", "b", "a"), within={"layer": "first"}).tdfe.select()
+    assert_same_statistics(unfolded.tdfe.to_xarray(), run(x, within={"layer": "first"}))
 
 
 @small
@@ -277,3 +283,61 @@ def test_cohorts_with_gaps_run(shared, method):
         tree = run(tx.combine(layers), method, contrast)
         assert all(layer.tested.mean() > 0.4 for layer in tree.children.values())
         assert tree.tdfe.table()["selected"].any()
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("method", METHODS)
+def test_a_written_mudata_has_its_results(method, layers, tmp_path):
+    mudata = pytest.importorskip("mudata")
+    rna = layers["rna"][:, 1:].assign_coords({"mg/kg": ("sample", np.arange(11))})
+    with warnings.catch_warnings(action="ignore", category=tx.TdfeWarning):
+        tree = run(tx.combine({**layers, "rna": rna}), method, CASE)
+    tree.tdfe.to_mudata().write(tmp_path / "a.h5mu")
+    back = mudata.read(tmp_path / "a.h5mu")
+    for name in layers:
+        assert_same_statistics(back[name].tdfe.to_xarray(), tree[name])
+        assert len(back[name].tdfe.table(selected_only=True)) == tree[name].selected.sum()
+        assert back[name].tdfe.summary().splitlines()[-1] == tree[name].tdfe.summary().splitlines()[-1]
+    assert (
+        back["rna"].copy()[:, ::-1].tdfe.select(0.2).var["tdfe_selected"].sum() > tree["rna"].selected.sum()
+    )
+
+
+def test_an_annotation_with_a_slash_is_kept(layers, tmp_path):
+    dose = ("sample", (layers["rna"].group.values == "case") * 2.5)
+    rna = layers["rna"].assign_coords({"mg/kg": dose, "GC/AT": ("feature", np.arange(1000))})
+    tx.combine({**layers, "rna": rna}).tdfe.decompose().tdfe.save(tmp_path / "tree.zarr")
+    tree = tx.load(tmp_path / "tree.zarr").tdfe.optimize_sd(("mg/kg", 2.5, 0)).tdfe.select()
+    assert_same_statistics(tree["rna"], run(tx.combine(layers), contrast=CASE)["rna"])
+    assert list(tree["rna"].tdfe.table().loc[rna.feature.values, "GC/AT"]) == list(range(1000))
+    np.testing.assert_array_equal(tree["mg_kg"].sel(sample=rna["sample"]), dose[1])
+
+
+@small
+@pytest.mark.parametrize("method", METHODS)
+def test_a_layer_is_permuted_under_the_statistic_that_it_had(method, layers):
+    layers = {name: x[:, [0, 1, 2, 6, 7, 8]] for name, x in layers.items()}
+    tree = run(tx.combine(layers), method, CASE, fdr=0.3)
+    expected = []
+    for others in combinations(range(1, 6), 2):  # each other split into three and three
+        group = ("sample", np.where(np.isin(np.arange(6), [0, *others]), "control", "case"))
+        relabelled = tx.combine({name: x.assign_coords(group=group) for name, x in layers.items()})
+        expected.append(int(run(relabelled, method, CASE, fdr=0.3)["rna"].selected.sum()))
+    assert sorted(tree["rna"].tdfe.permutation_check(200)["hits"]) == sorted(expected[1:])
+    if method == "published":
+        with pytest.raises(ValueError, match="rests on the other layers"):
+            tree["rna"].to_dataset().tdfe.permutation_check()
+
+
+def test_changed_or_duplicated_samples_in_a_layer(layers):
+    tree = tx.combine(layers).tdfe.decompose()
+    with pytest.raises(ValueError, match="stale"):
+        tree.isel(sample=slice(10)).tdfe.components()
+    tree["rna"]["data"] = tree["rna"]["data"] * 2
+    with pytest.raises(ValueError, match="stale: in layer 'rna'"):
+        tree.tdfe.optimize_sd(CASE)
+    rna = layers["rna"].copy()
+    rna[:, 1] = rna.values[:, 0]
+    with pytest.warns(tx.TdfeWarning, match="'donor1_control' and 'donor2_control' are duplicates"):
+        tree = run(tx.combine({**layers, "rna": rna}), contrast=CASE)
+    assert [tree[name].tdfe.params["optimize_sd"]["n_samples"] for name in layers] == [11, 12, 12]

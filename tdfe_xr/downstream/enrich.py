@@ -56,6 +56,7 @@ def enrich(
         ``genes`` of the overlap, strongest first.
     """
     state.after(fit, schema.SELECT)
+    state.check_all_features(fit, "enrich")
     check_choice("direction", direction, (None, "up", "down"))
     genes = genes_of(fit, by)
     chosen = fit.variables[schema.SELECTED].values

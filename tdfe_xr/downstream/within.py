@@ -10,11 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import listing, progress, warn
+from tdfe_xr.messages import StaleFit, listing, progress, warn
 from tdfe_xr.steps import state
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.labels import column_of, design_table, has_level, levels_of
 from tdfe_xr.steps.optimize import optimize_sd
+from tdfe_xr.steps.restore import restored
 from tdfe_xr.steps.select import select
 from tdfe_xr.steps.significance import check_share
 
@@ -38,6 +39,9 @@ class FitsByLevel(dict[Any, xr.Dataset]):
         super().__init__()
         self.by = by
         self.skipped: dict[Any, str] = {}
+
+    def __setitem__(self, level: Any, fit: xr.Dataset) -> None:
+        super().__setitem__(level, restored(fit))
 
     def __missing__(self, level: Any) -> xr.Dataset:
         if level in self.skipped:
@@ -91,6 +95,8 @@ def select_within(
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 fits[level] = select(optimize_sd(fit, contrast, within={**outer, by: level}, **options), fdr)
+        except StaleFit:
+            raise
         except ValueError as error:
             fits.skipped[level] = str(error)
             continue
@@ -124,7 +130,7 @@ def summary(fits: FitsByLevel) -> pd.DataFrame:
         asked, selected = state.after(fit, schema.OPTIMIZE_SD), fit[schema.SELECTED].values
         rows[level] = {
             "samples": asked.get("n_samples"),
-            "tested": asked["n_tested"],
+            "tested": state.count(fit, schema.TESTED),
             "selected": selected.sum(),
         }
         if asked["n_directions"] == 1:

@@ -43,6 +43,7 @@ def overlap(
     from scipy.stats import fisher_exact
 
     state.after(fit, schema.SELECT)
+    state.check_all_features(fit, "overlap")
     check_choice("alternative", alternative, ("two-sided", "greater", "less"))
     if not isinstance(regions, Mapping):
         regions = {"regions" if isinstance(regions, pd.DataFrame) else Path(regions).name: regions}

@@ -36,6 +36,7 @@ def regions(fit: xr.Dataset, max_gap: int = 500, min_sites: int = 1) -> pd.DataF
         after `annotate_genes` its sites' ``genes``.
     """
     state.after(fit, schema.SELECT)
+    state.check_all_features(fit, "regions")
     if not 0 <= max_gap < 1 << (POSITION_BITS - 1):
         raise ValueError(f"max_gap={max_gap!r} must be a number of bases, 0 or more.")
     genome = Genome()

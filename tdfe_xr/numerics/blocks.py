@@ -5,19 +5,22 @@ Partial sums are added in row order, so neither threads nor a lost worker can ch
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdfe_xr.messages import progress
+from tdfe_xr.messages import StaleFit, progress
+from tdfe_xr.numerics.checksums import Checksums, Sums, sums_of
 from tdfe_xr.numerics.lazy import as_bands, compute, is_lazy, tasks_share_memory
 from tdfe_xr.numerics.threads import in_threads
 
 _TILE_VALUES = 2**17
 _FEWEST_BAND_VALUES = 2**18
 _MOST_BANDS = 64
+_CHEAP_CHECK = 2**20  # values that are checked even by a pass that only picks rows
 _FAN_IN = 4  # partial sums added by one Dask task
 
 
@@ -31,10 +34,18 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """A NumPy or Dask array with features first and any number of sample modes."""
+    """A NumPy or Dask array with features first and any number of sample modes.
+
+    With ``checksums``, a `scan` that visits the rows refuses values that changed since those were taken.
+    """
 
     values: Any
     depth: Any = None
+    checksums: Checksums | None = None
+
+    def without_depth(self) -> "Rows":
+        """The same rows, still checked, for a pass that need not read the depth."""
+        return replace(self, depth=None)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -71,6 +82,11 @@ def scan(
     ``visit(tile, out)`` fills the tile's part of each column, whose types ``columns`` gives, and may
     return something to be summed. The rows ``pick`` (ascending) are also gathered.
     """
+    if rows.checksums is not None and (visit is not None or rows.values.size <= _CHEAP_CHECK):
+        summing = partial(_visit_and_sum, visit, rows.checksums.probes)
+        found = scan(replace(rows, checksums=None), summing, columns, pick=pick, label=label)
+        rows.checksums.verify(found.total.sums, rows.shape[0])
+        return found._replace(total=found.total.own)
     specs = dict(columns or {})
     pick = np.empty(0, dtype=np.intp) if pick is None else pick
     if is_lazy(rows.values) or is_lazy(rows.depth):
@@ -78,6 +94,24 @@ def scan(
     out = _allocate(specs, rows.shape[0])
     total = None if visit is None else reduce(_add, _scan_bands(rows, visit, out, label))
     return Scan(total, out, _flat_tile(rows.values, rows.depth, pick))
+
+
+def verify(rows: Rows) -> None:
+    """A pass that does nothing but check the rows against their checksums, if they have any."""
+    if rows.checksums is not None:
+        scan(rows.without_depth(), _ignore, label="Checking")
+
+
+@contextmanager
+def verifying_on_error(rows: Rows) -> Iterator[None]:
+    """A context for work on a few picked rows, which changed values can break before any pass sees them."""
+    try:
+        yield
+    except StaleFit:
+        raise
+    except ValueError:
+        verify(rows)
+        raise
 
 
 def map_rows(rows: Rows, function: Callable[[Tile], np.ndarray], width: int, label: str) -> Any:
@@ -101,6 +135,26 @@ def spread(size: int, most: int) -> np.ndarray:
     edges = np.arange(most + 1) * size // most
     jitter = (np.arange(most) * 0.6180339887498949) % 1
     return edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class _Checked:
+    """A visitor's own total, and the sums of the rows that it saw."""
+
+    own: Any
+    sums: Sums
+
+    def __add__(self, other: "_Checked") -> "_Checked":
+        return _Checked(_add(self.own, other.own), self.sums + other.sums)
+
+
+def _visit_and_sum(visit: Visitor | None, probes: np.ndarray, tile: Tile, out: Columns) -> _Checked:
+    sums = sums_of(tile.values, probes)
+    return _Checked(None if visit is None else visit(tile, out), sums)
+
+
+def _ignore(tile: Tile, out: Columns) -> None:
+    return None
 
 
 def _store(function: Callable[[Tile], np.ndarray], tile: Tile, out: Columns) -> None:

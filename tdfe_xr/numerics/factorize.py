@@ -12,6 +12,7 @@ import numpy as np
 
 from tdfe_xr import schema
 from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
+from tdfe_xr.numerics.checksums import Sums, new_probes, sums_of
 from tdfe_xr.numerics.hosvd import gram_root, thin_root
 from tdfe_xr.numerics.moments import Moments
 from tdfe_xr.numerics.transform import Transform, nonzero_rows
@@ -99,7 +100,10 @@ def row_means(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
 
 
 class Factorization(NamedTuple):
-    """What the pass learns. ``missing``, ``sums`` and ``spread`` are each sample's gaps, sum and variance."""
+    """What the pass learns. ``missing``, ``sums`` and ``spread`` are each sample's gaps, sum and variance.
+
+    ``checksums`` has a row for each sample: its probe weights, then the sums of its raw values.
+    """
 
     loadings: np.ndarray
     preparation: Preparation
@@ -108,15 +112,17 @@ class Factorization(NamedTuple):
     sums: np.ndarray
     spread: np.ndarray
     picked: Tile
+    checksums: np.ndarray
 
 
 @dataclass(frozen=True)
 class _Total:
     moments: Moments
     missing: np.ndarray
+    raw: Sums
 
     def __add__(self, other: "_Total") -> "_Total":
-        return _Total(self.moments + other.moments, self.missing + other.missing)
+        return _Total(self.moments + other.moments, self.missing + other.missing, self.raw + other.raw)
 
 
 def check_size(features: int, samples: int) -> None:
@@ -136,9 +142,10 @@ def factorize(
     """Decompose the rows that have signal, standardising each sample first unless told not to."""
     features, samples = rows.shape
     check_size(features, samples)
+    probes = new_probes(samples, rows.float_dtype)
     if features < samples:
-        return _factorize_wide(rows, preparation, standardise, pick)
-    visit = partial(_accumulate, preparation)
+        return _factorize_wide(rows, preparation, standardise, pick, probes)
+    visit = partial(_accumulate, preparation, probes)
     total, columns, picked = scan(
         Rows(rows.values), visit, {schema.HAS_SIGNAL: bool}, pick=pick, label="Decomposing"
     )
@@ -157,16 +164,17 @@ def factorize(
         centred.origin * centred.observed,
         spread,
         picked,
+        np.hstack([probes, total.raw.values]),
     )
 
 
-def _accumulate(preparation: Preparation, tile: Tile, out: Columns) -> _Total:
+def _accumulate(preparation: Preparation, probes: np.ndarray, tile: Tile, out: Columns) -> _Total:
     values, has_signal, gaps = preparation(tile)
     out[schema.HAS_SIGNAL][:] = has_signal
     missing = np.zeros(values.shape[1]) if gaps is None else np.ones(len(gaps)) @ gaps
     kept = slice(None) if has_signal.all() else has_signal
     unfilled = gaps[kept] if gaps is not None and preparation.transform is None else None
-    return _Total(Moments.of(values[kept], unfilled), missing)
+    return _Total(Moments.of(values[kept], unfilled), missing, sums_of(tile.values, probes))
 
 
 def _standardising(preparation: Preparation, mean: np.ndarray, spread: np.ndarray) -> Preparation:
@@ -174,7 +182,7 @@ def _standardising(preparation: Preparation, mean: np.ndarray, spread: np.ndarra
 
 
 def _factorize_wide(
-    rows: Rows, preparation: Preparation, standardise: bool, pick: np.ndarray | None
+    rows: Rows, preparation: Preparation, standardise: bool, pick: np.ndarray | None, probes: np.ndarray
 ) -> Factorization:
     """With more samples than features the loadings are as large as the data, so the data are held."""
     tile = scan(Rows(rows.values), pick=np.arange(rows.shape[0]), label="Decomposing").picked
@@ -196,4 +204,5 @@ def _factorize_wide(
         np.nansum(values, axis=1),
         spread,
         Tile(tile.values[slice(0) if pick is None else pick]),
+        np.hstack([probes, sums_of(tile.values, probes).values]),
     )

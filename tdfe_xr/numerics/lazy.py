@@ -23,6 +23,11 @@ def is_sparse(values: Any) -> bool:
     return hasattr(values, "todense") or hasattr(values, "toarray")
 
 
+def is_in_memory(values: Any) -> bool:
+    """Whether a matrix is a NumPy or SciPy one, which scanpy may rewrite in place."""
+    return isinstance(values, np.ndarray) or (is_sparse(values) and not is_lazy(values))
+
+
 def band_rows(shape: tuple[int, ...]) -> int:
     """Rows in a band of an array of this shape."""
     return max(BAND_VALUES // max(int(np.prod(shape[1:])), 1), 1)

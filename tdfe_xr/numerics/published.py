@@ -69,4 +69,4 @@ class Scorer:
 def score(rows: Rows, scorer: Scorer) -> Columns:
     """Score, effect and mean signal of every feature, and whether it is the same in every sample."""
     specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.MEAN), rows.float_dtype)
-    return scan(Rows(rows.values), scorer, {**specs, FLAT: bool}, label="Scoring").columns
+    return scan(rows.without_depth(), scorer, {**specs, FLAT: bool}, label="Scoring").columns

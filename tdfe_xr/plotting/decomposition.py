@@ -46,7 +46,7 @@ def samples(
     -------
     matplotlib.axes.Axes
     """
-    state.after(fit, schema.DECOMPOSE)
+    state.check_all_samples(fit)
     table, places = _sample_places(fit)
     column = _colouring(fit, table, by)
     if components is None:

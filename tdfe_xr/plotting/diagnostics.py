@@ -153,7 +153,8 @@ def overview(
     matplotlib.figure.Figure
     """
     entry, is_root = state.after(fit, schema.DECOMPOSE), schema.LAYER_WEIGHT in fit
-    tested = None if is_root else reading.asked(fit)["n_tested"]
+    if not is_root:
+        reading.asked(fit)
     if figure is None:
         import matplotlib.pyplot as plt
 
@@ -167,6 +168,7 @@ def overview(
     features.ma(fit, ax=panels[0, 2])
     sd(fit, ax=list(panels[1, :2]))
     features.volcano(fit, label, ax=panels[1, 2])
+    tested = state.count(fit, schema.TESTED)
     heading = f"{entry['method']} method; {entry['kind']} data; {tested:,} features tested"
     figure.suptitle(heading.capitalize(), fontsize=SMALL + 4)
     return figure

@@ -141,7 +141,8 @@ def heatmap(
     from matplotlib import colormaps
 
     table, samples = reading.compared_samples(fit)
-    total = state.after(fit, schema.SELECT)["n_selected"]
+    state.after(fit, schema.SELECT)
+    total = state.count(fit, schema.SELECTED)
     by = reading.default_annotation(fit, table) if by is None else by
     columns = [column_of(table, name) for name in ([by] if isinstance(by, str) else by or ())]
     rows = _strongest(fit, n)

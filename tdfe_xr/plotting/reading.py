@@ -20,6 +20,8 @@ def asked(fit: xr.Dataset) -> dict[str, Any]:
     state.after(fit, schema.DECOMPOSE)
     if schema.DATA not in fit:
         raise ValueError("This plot shows one layer. Choose it first, as in tree[name].tdfe.pl.")
+    if not fit.variables[schema.DATA].size:
+        raise ValueError("This result was cut to nothing, so there is nothing to plot.")
     return state.after(fit, schema.OPTIMIZE_SD)
 
 
@@ -94,6 +96,7 @@ def signal_label(fit: xr.Dataset) -> str:
 
 def is_shared_signal(fit: xr.Dataset) -> bool:
     """Whether the direction is the constant one, which compares no samples."""
-    return not asked(fit)["contrast"] and bool(
-        hosvd.constancy(values(fit, schema.DIRECTION).ravel()) > CONSTANT
-    )
+    if asked(fit)["contrast"]:
+        return False
+    state.check_all_samples(fit)
+    return bool(hosvd.constancy(values(fit, schema.DIRECTION).ravel()) > CONSTANT)

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import special
 
 from tdfe_xr import schema
+from tdfe_xr.messages import StaleFit
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.steps import state
 from tdfe_xr.steps.labels import annotations, column_of, is_numeric, levels_of, sample_table
@@ -31,7 +32,7 @@ def components(fit: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.Dat
         vector that is the same in all samples. ``fit`` is the share that the annotation explains (by
         group means, or by a line for numbers), and ``pvalue`` is the F test of that.
     """
-    state.after(fit, schema.DECOMPOSE)
+    state.check_all_samples(fit)
     samples = sample_table(fit[schema.DATA])
     names = [by] if isinstance(by, str) else list(samples.columns if by is None else by)
     for name in names:
@@ -44,6 +45,8 @@ def components(fit: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.Dat
 def mode_table(fit: xr.Dataset, mode: str, names: Sequence[str], asked: bool) -> pd.DataFrame:
     """`components` for one mode, and the annotations that lie along it."""
     vectors = fit[schema.vectors(mode)].transpose(mode, ...)
+    if not np.allclose(hosvd.lengths(vectors.values), 1):  # a tree's root has no data to show a cut
+        raise StaleFit(f"it was cut along {mode!r}")
     known = annotations(fit, [mode])
     is_factor = mode in fit.coords and fit[mode].attrs.get(schema.ROLE) == schema.FACTOR
     usable: list[Any] = [

@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import check_choice, check_count, listing, warn
+from tdfe_xr.messages import check_choice, check_count, listing
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.blocks import Rows, map_rows, scan, spread
 from tdfe_xr.numerics.factorize import Factorization, Preparation, check_size, factorize
 from tdfe_xr.numerics.threads import blas_for
 from tdfe_xr.numerics.transform import Transform, fit_transform, min_reads
-from tdfe_xr.steps import state
+from tdfe_xr.steps import duplicates, state
 from tdfe_xr.steps.labels import column_of, design_table, features_first
 
 # Rows that fix the transform. The published method needs it only to report effects.
@@ -165,12 +165,17 @@ def factorized(
         "size_factors_given": factors is not None,
         "centred_features": calibrated and as_layer,
         "shape": x.shape,
+        "modes": modes,
+        "rank": loadings.shape[1],
+        "precision": rows.float_dtype.name,
         "n_missing": int(result.missing[present].sum()),
     }
     variables = {name: (modes, values.reshape(shape)) for name, values in per_sample.items()}
     variables[schema.LOADINGS] = ((*modes, schema.RANK), loadings.reshape(*shape, -1))
+    variables[schema.CHECKSUM] = ((*modes, schema.CHECKSUM_PART), result.checksums.reshape(*shape, -1))
     variables[schema.HAS_SIGNAL] = (x.dims[:1], result.has_signal)
-    return state.extend(x.to_dataset(name=schema.DATA), schema.DECOMPOSE, entry, variables)
+    fit = state.extend(x.to_dataset(name=schema.DATA), schema.DECOMPOSE, entry, variables)
+    return duplicates.marked(fit, as_layer)
 
 
 def _describe(transform: Transform) -> str:
@@ -214,8 +219,3 @@ def _check_samples(
             f"Sample {listing(ids[constant])} has the same value, such as 0, for every feature. "
             "Drop it, or make it NaN to mark it as absent."
         )
-    if features > 10 and (
-        pairs := [pair for pair in hosvd.duplicate_pairs(result.loadings) if present[list(pair)].all()]
-    ):
-        named = "; ".join(f"{ids[a]!r} and {ids[b]!r}" for a, b in pairs[:6])
-        warn(f"Samples {named} are duplicates, which makes the noise look too small. Drop one of each.")

@@ -12,7 +12,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import listing
 from tdfe_xr.numerics.linear import Model, basis, extended, residual
-from tdfe_xr.steps.labels import column_of, has_level, is_numeric, levels_of
+from tdfe_xr.steps.labels import column_of, has_level, is_numeric, levels_of, warn_of_unlabelled
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,12 @@ def contrast_model(
     assert question.contrast is not None
     name, *levels = question.contrast
     column = column_of(table, name)
-    used = present & column.notna().to_numpy()
+    used = present.copy()
     for other, level in question.within.items():
-        used &= has_level(column_of(table, other), level)
+        warn_of_unlabelled(column_of(table, other)[used])
+        used &= has_level(table[other], level)
+    warn_of_unlabelled(column[used])
+    used &= column.notna().to_numpy()
     sides = [has_level(column, level) for level in levels]
     if len(sides) == 2:
         if (sides[0] == sides[1]).all():

@@ -1,5 +1,6 @@
 """A matrix as a tensor, by annotation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import listing
+from tdfe_xr.messages import StaleFit, listing
 from tdfe_xr.numerics.lazy import as_array, as_bands, is_lazy
 from tdfe_xr.steps.labels import column_of, features_first, held_names, levels_of, sample_table
 from tdfe_xr.steps.state import data_of
@@ -44,13 +45,35 @@ def fold(
     x = features_first(data_of(x), feature_dim)
     if x.ndim != 2:
         raise ValueError(f"fold takes a matrix, but the data already have the dimensions {listing(x.dims)}.")
-    sample_dim = str(x.dims[1])
+    return _on_grid(x, *sample_grid(sample_table(x), *_as_held(x, factors, replicate)))
+
+
+def refold(x: xr.DataArray, factors: Sequence[str], replicate: str | None, grid: np.ndarray) -> xr.DataArray:
+    """Fold a matrix as it once was, whatever order its samples and its levels have now."""
+    table, roles = sample_table(x), _roles(*_as_held(x, factors, replicate))
+    for axis, name in enumerate(roles, grid.ndim - len(roles)):
+        if name not in table:
+            raise StaleFit(f"the annotation {name!r} that it was folded by is gone")
+        codes = np.moveaxis(pd.factorize(table[name])[0][grid], axis, 0).reshape(grid.shape[axis], -1)
+        if (codes != codes[:, :1]).any() or codes.min() < 0 or len(np.unique(codes)) != len(codes):
+            raise StaleFit(f"the annotation {name!r} that it was folded by now groups other samples")
+    return _on_grid(x, grid, roles if grid.ndim == len(roles) else {None: schema.UNPAIRED, **roles})
+
+
+def _as_held(
+    x: xr.DataArray, factors: Sequence[str], replicate: str | None
+) -> tuple[tuple[str, ...], str | None]:
     held = held_names(x)
-    factors, replicate = (
-        tuple(held.get(name, name) for name in factors),
-        replicate and held.get(replicate, replicate),
-    )
-    grid, roles = sample_grid(sample_table(x), factors, replicate)
+    return tuple(held.get(name, name) for name in factors), replicate and held.get(replicate, replicate)
+
+
+def _roles(factors: tuple[str, ...], replicate: str | None) -> dict[str | None, str]:
+    roles: dict[str | None, str] = {replicate: schema.PAIRED} if replicate else {}
+    return roles | dict.fromkeys(factors, schema.FACTOR)
+
+
+def _on_grid(x: xr.DataArray, grid: np.ndarray, roles: dict[str | None, str]) -> xr.DataArray:
+    sample_dim = str(x.dims[1])
     modes = [name or _counter_name(x) for name in roles]
     dims = (x.dims[0], *modes)
 
@@ -79,8 +102,7 @@ def sample_grid(
     table: pd.DataFrame, factors: tuple[str, ...], replicate: str | None
 ) -> tuple[np.ndarray, dict[str | None, str]]:
     """Each cell's sample, by position, and each mode's role. The unpaired mode has no name yet."""
-    roles: dict[str | None, str] = {replicate: schema.PAIRED} if replicate else {}
-    roles |= dict.fromkeys(factors, schema.FACTOR)
+    roles = _roles(factors, replicate)
     if not factors or len(roles) != len(factors) + bool(replicate):
         raise ValueError(
             f"Name one or more different annotations to fold by, from {listing(table.columns, 40)}."
@@ -149,7 +171,7 @@ def take_samples(values: Any, grid: np.ndarray) -> Any:
         meta = np.empty((0,) * len(chunks), values.dtype)
         added = range(bands.ndim, len(chunks))
         return bands.map_blocks(take_samples, grid=grid, new_axis=added, chunks=chunks, meta=meta)
-    values, shape = values.reshape(len(values), -1), (len(values), *grid.shape)
+    values, shape = values.reshape(len(values), int(np.prod(values.shape[1:]))), (len(values), *grid.shape)
     if (grid.ravel() == np.arange(grid.size)).all():
         return values.reshape(shape)
     if values.flags.f_contiguous:  # as an AnnData holds it: whole samples are copied

@@ -5,13 +5,14 @@ from typing import Any
 
 import anndata as ad
 import numpy as np
+import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.steps import convert, state
+from tdfe_xr.steps import convert, slots, state
 from tdfe_xr.steps.decompose import decompose as decompose_array
 from tdfe_xr.steps.fold import sample_grid
 from tdfe_xr.steps.optimize import optimize_sd as optimize_array
-from tdfe_xr.steps.select import select as select_array
+from tdfe_xr.steps.select import with_selection
 
 
 def _target(adata: ad.AnnData, copy: bool) -> ad.AnnData:
@@ -47,7 +48,7 @@ def fold(
     """
     sample_grid(convert.frame_of(adata.obs), factors, replicate)
     adata = _target(adata, copy)
-    convert.write_layout(adata, key_added, {"fold": factors, "replicate": replicate, "kept": True})
+    slots.write_layout(adata, key_added, {"fold": factors, "replicate": replicate, "kept": True})
     return adata
 
 
@@ -80,26 +81,49 @@ def decompose(
         With ``varm["tdfe"]`` (feature vectors), ``obsm["X_tdfe"]`` (the samples on those vectors),
         ``var["tdfe_has_signal"]`` and ``uns["tdfe"]``.
     """
-    layout = convert.layout_of(adata, key_added)
+    layout = slots.layout_of(adata, key_added)
+    layout = {name: layout[name] for name in ("fold", "replicate", "roles", "kept") if name in layout}
     if fold is not None or not layout.get("kept"):
         layout = {"fold": [fold] if isinstance(fold, str) else list(fold or ()), "replicate": replicate}
     if replicate is not None and fold is None:
         raise ValueError("replicate= pairs samples across the factors of fold=. Name those too.")
     layout["layer"] = layer
     fit = decompose_array(convert.labelled(adata, layout, key_added, annotated=False), *args, **options)
-    entry = {
-        **state.after(fit, schema.DECOMPOSE),
-        "layer": layer,
-        "source": "X" if layer is None else f"layers[{layer!r}]",
-    }
-    fit.attrs[schema.KEY] = state.record({}, schema.DECOMPOSE, entry)
+    fit = state.amend(
+        fit, schema.DECOMPOSE, layer=layer, source="X" if layer is None else f"layers[{layer!r}]"
+    )
     adata = _target(adata, copy)
-    convert.write_fit(adata, key_added, fit, layout, new=True)
+    slots.write_fit(adata, key_added, fit, layout, new=True)
+    return adata
+
+
+def _source(adata: ad.AnnData, step: str, key: str | None, key_added: str) -> str:
+    """The key that a step reads. A result that branched off at this step goes back to where it came from."""
+    if key is not None:
+        return key
+    if not slots.recorded(adata, key_added):
+        return schema.KEY
+    source = slots.layout_of(adata, key_added).get("branched", {}).get(step)
+    return source if source is not None and slots.recorded(adata, source) else key_added
+
+
+def _write(
+    adata: ad.AnnData, fit: xr.Dataset, step: str, source: str, key_added: str, copy: bool
+) -> ad.AnnData:
+    layout = slots.layout_of(adata, source)
+    layout["branched"] = {step: source} if source != key_added else layout.get("branched", {})
+    adata = _target(adata, copy)
+    slots.write_fit(adata, key_added, fit, layout, new=source != key_added)
     return adata
 
 
 def optimize_sd(
-    adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any
+    adata: ad.AnnData,
+    *args: Any,
+    key: str | None = None,
+    key_added: str = schema.KEY,
+    copy: bool = False,
+    **options: Any,
 ) -> ad.AnnData:
     """Score the features and optimise the SD.
 
@@ -109,22 +133,28 @@ def optimize_sd(
         After `decompose`.
     *args, **options
         As for xarray: ``contrast``, ``component``, ``within``, ``covariates``, ``sd``, ``bins``, ``p0``.
+    key
+        The result to go on from. By default the one under ``key_added``, or if that is new, ``"tdfe"``.
     key_added, copy
-        As in scanpy; the key is the one given to `decompose`.
+        As in scanpy.
 
     Returns
     -------
     anndata.AnnData
         With ``var["tdfe_pvalue"]``, ``["tdfe_effect"]``, ``["tdfe_zscore"]`` and the other statistics.
     """
-    fit = optimize_array(convert.read_fit(adata, key_added, annotated=False), *args, **options)
-    adata = _target(adata, copy)
-    convert.write_fit(adata, key_added, fit, convert.layout_of(adata, key_added), new=False)
-    return adata
+    source = _source(adata, schema.OPTIMIZE_SD, key, key_added)
+    fit = slots.read_fit(adata, source, annotated=False, check_values=False)
+    return _write(adata, optimize_array(fit, *args, **options), schema.OPTIMIZE_SD, source, key_added, copy)
 
 
 def select(
-    adata: ad.AnnData, *args: Any, key_added: str = schema.KEY, copy: bool = False, **options: Any
+    adata: ad.AnnData,
+    *args: Any,
+    key: str | None = None,
+    key_added: str = schema.KEY,
+    copy: bool = False,
+    **options: Any,
 ) -> ad.AnnData:
     """Adjust the P values and select.
 
@@ -134,18 +164,19 @@ def select(
         After `optimize_sd`.
     *args, **options
         As for xarray: ``fdr``.
+    key
+        The result to go on from. By default the one under ``key_added``, or if that is new, ``"tdfe"``.
     key_added, copy
-        As in scanpy; the key is the one given to `decompose`.
+        As in scanpy.
 
     Returns
     -------
     anndata.AnnData
         With ``var["tdfe_padj"]`` and ``var["tdfe_selected"]``.
     """
-    fit = select_array(convert.read_fit(adata, key_added, with_data=False), *args, **options)
-    adata = _target(adata, copy)
-    convert.write_fit(adata, key_added, fit, convert.layout_of(adata, key_added), new=False)
-    return adata
+    source = _source(adata, schema.SELECT, key, key_added)
+    fit = slots.read_fit(adata, source, annotated=False, with_data=False)
+    return _write(adata, with_selection(fit, *args, **options), schema.SELECT, source, key_added, copy)
 
 
 def subset(adata: ad.AnnData, key: str = schema.KEY) -> ad.AnnData:
@@ -163,7 +194,7 @@ def subset(adata: ad.AnnData, key: str = schema.KEY) -> ad.AnnData:
     anndata.AnnData
         A copy, with the statistics still in ``var``.
     """
-    fit = convert.read_fit(adata, key, with_data=False)
+    fit = slots.read_fit(adata, key, annotated=False, with_data=False)
     state.after(fit, schema.SELECT)
     view = adata[:, np.flatnonzero(fit[schema.SELECTED].values)]
     return view.to_memory() if adata.isbacked else view.copy()

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import check_choice, listing
+from tdfe_xr.messages import check_choice, listing, warn
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 
@@ -52,7 +52,8 @@ def to_column(variable: xr.Variable) -> Any:
     return values.astype(object) if values.dtype.kind in "UT" else values
 
 
-def _free_name(name: str, prefix: str, taken: Collection[Hashable]) -> str:
+def free_name(name: str, prefix: str, taken: Collection[Hashable]) -> str:
+    """The name, prefixed until it is neither taken nor reserved."""
     while name in taken or name in schema.RESERVED:
         name = f"{prefix}_{name}"
     return name
@@ -62,7 +63,7 @@ def as_coords(frame: pd.DataFrame, dim: str, taken: Collection[Hashable] = ()) -
     """A table's columns as coordinates along ``dim``. A name in use gets ``dim`` as a prefix."""
     coords: dict[str, xr.Variable] = {}
     for name, column in frame.items():
-        free = _free_name(str(name), dim, {dim, *taken, *coords})
+        free = free_name(str(name), dim, {dim, *taken, *coords})
         coords[free] = to_variable(column, dim)
         if free != str(name):
             coords[free].attrs[schema.ORIGINAL_NAME] = str(name)
@@ -94,7 +95,7 @@ def features_first(x: xr.DataArray, feature_dim: str | None = None) -> xr.DataAr
     for name in schema.RESERVED.intersection([*x.coords, *x.dims]):
         if name == schema.DEPTH and x[name].ndim == x.ndim:
             continue
-        free = _free_name(name, schema.FEATURE if x.dims[0] in x[name].dims else schema.SAMPLE, x.coords)
+        free = free_name(name, schema.FEATURE if x.dims[0] in x[name].dims else schema.SAMPLE, x.coords)
         x = x.rename({name: free})
         x = x.assign_coords({free: x[free].assign_attrs({schema.ORIGINAL_NAME: name}).variable})
     return x
@@ -148,6 +149,15 @@ def column_of(table: pd.DataFrame, name: Any, what: str = "sample") -> pd.Series
     if not isinstance(name, str) or name not in table:
         raise ValueError(f"There is no {what} annotation {name!r}. There are: {listing(table.columns, 40)}.")
     return table[name]
+
+
+def warn_of_unlabelled(column: pd.Series) -> None:
+    """Name the samples that a comparison by this annotation leaves out, because they lack it."""
+    if (missing := column.isna()).any():
+        warn(
+            f"Sample {listing(column.index[missing])} has no {column.name!r}, and is left out of the "
+            "comparison. Fill it in, or drop the sample."
+        )
 
 
 def is_numeric(column: pd.Series) -> bool:

@@ -11,10 +11,11 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import check_choice, inform, listing, require
-from tdfe_xr.steps import convert, state
+from tdfe_xr.steps import convert, interchange, state
 from tdfe_xr.steps.fold import take_samples
-from tdfe_xr.steps.labels import annotations, features_first, sample_table
+from tdfe_xr.steps.labels import annotations, features_first, free_name, sample_table
 from tdfe_xr.steps.matrix import from_matrix, match_sheet
+from tdfe_xr.steps.restore import restored
 
 
 def combine(
@@ -76,7 +77,32 @@ def combine(
 
 def assemble(root: xr.Dataset, layers: Mapping[str, xr.Dataset]) -> xr.DataTree:
     """A tree from its root and its layers."""
-    return xr.DataTree.from_dict({"/": root, **layers})
+    return xr.DataTree.from_dict(
+        {name: _without_slashes(node) for name, node in {"/": root, **layers}.items()}
+    )
+
+
+def _without_slashes(node: xr.Dataset) -> xr.Dataset:
+    """A tree takes "/" for a path, so it holds an annotation ``mg/kg`` as ``mg_kg``."""
+    for name in [str(name) for name in node.coords if "/" in str(name)]:
+        held = node[name].assign_attrs({schema.PATH_NAME: name}).variable
+        node = node.drop_vars(name).assign_coords(
+            {free_name(name.replace("/", "_"), "the", node.variables): held}
+        )
+    return node
+
+
+def _with_slashes(node: xr.Dataset) -> xr.Dataset:
+    for held, variable in list(node.coords.variables.items()):
+        if schema.PATH_NAME in variable.attrs:
+            variable = variable.copy(deep=False)
+            node = node.drop_vars([held]).assign_coords({variable.attrs.pop(schema.PATH_NAME): variable})
+    return node
+
+
+def root_of(tree: xr.DataTree) -> xr.Dataset:
+    """The root as a Dataset, with its annotations under their own names."""
+    return _with_slashes(tree.to_dataset())
 
 
 def layers_of(tree: xr.DataTree) -> dict[str, xr.Dataset]:
@@ -93,7 +119,8 @@ def one_layer(node: xr.DataTree) -> xr.Dataset:
             f"This works on one layer, as in tree[name].tdfe. The layers are: {listing(node.children)}."
         )
     dataset = node.to_dataset()
-    return dataset.drop_dims([dim for dim in dataset.dims if dim not in node.to_dataset(inherit=False).dims])
+    own = node.to_dataset(inherit=False).dims
+    return restored(_with_slashes(dataset.drop_dims([dim for dim in dataset.dims if dim not in own])))
 
 
 def to_mudata(tree: xr.DataTree) -> Any:
@@ -107,18 +134,16 @@ def to_mudata(tree: xr.DataTree) -> Any:
     Returns
     -------
     mudata.MuData
-        Each modality has its own samples, and its statistics in ``var``. Shared sample vectors are in
-        ``obsm["X_tdfe"]``.
+        Each modality has its own samples, and its result where ``.tdfe`` on an AnnData reads it. Shared
+        sample vectors are in ``obsm["X_tdfe"]``. A "/" in a name becomes "_", as HDF5 needs.
     """
     mudata = require("mudata", "mudata")
     on_samples = tree.attrs.get(schema.SHARED) == schema.SHARED_SAMPLES
     modalities = {}
     for name, layer in layers_of(tree).items():
-        adata = convert.to_anndata(layer[schema.DATA])
-        for statistic in filter(layer.__contains__, schema.STATISTICS):
-            adata.var[schema.var_column(schema.KEY, statistic)] = layer[statistic].values
-        has = tree.dataset[schema.PRESENT].sel({schema.LAYER: name}).values if on_samples else np.array(True)
-        modalities[name] = adata if has.all() else adata[has].copy()
+        if on_samples:
+            layer = _own_samples(layer, tree.dataset[schema.PRESENT].sel({schema.LAYER: name}).values)
+        modalities[name] = interchange.to_anndata(_without_slashes(layer))
     joined = mudata.MuData(modalities, axis=0 if on_samples else 1)
     if on_samples:
         shared = annotations(tree.to_dataset(), [schema.SAMPLE]).set_index(schema.SAMPLE)
@@ -132,9 +157,21 @@ def to_mudata(tree: xr.DataTree) -> Any:
     return joined
 
 
+def _own_samples(layer: xr.Dataset, has: np.ndarray) -> xr.Dataset:
+    """A layer without the samples that `combine` added to it. They had no part in its fit."""
+    if has.all():
+        return layer
+    own = layer.isel({schema.SAMPLE: np.flatnonzero(has)})
+    if not state.params(layer):
+        return own
+    state.check_all_samples(layer)
+    features = state.after(layer, schema.DECOMPOSE)["shape"][0]
+    return state.amend(own, schema.DECOMPOSE, shape=[features, own.sizes[schema.SAMPLE]])
+
+
 def _as_matrix(layer: Any) -> xr.DataArray:
     if isinstance(layer, ad.AnnData):
-        layer = convert.labelled(layer, {"layer": None, "fold": []}, schema.KEY, annotated=True)
+        layer = convert.labelled(layer, {"layer": None, "fold": []}, schema.KEY, annotated=True, copy=True)
     x = from_matrix(layer) if isinstance(layer, pd.DataFrame) else features_first(state.data_of(layer))
     if x.ndim != 2:
         raise ValueError(

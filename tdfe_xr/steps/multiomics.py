@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import check_choice, check_count, listing
+from tdfe_xr.messages import StaleFit, check_choice, check_count, listing
 from tdfe_xr.numerics import hosvd, strategies
 from tdfe_xr.numerics.blocks import map_rows
 from tdfe_xr.numerics.lazy import compute
@@ -18,7 +18,7 @@ from tdfe_xr.steps import choice as choose
 from tdfe_xr.steps import state
 from tdfe_xr.steps.decompose import component_variables, factorized
 from tdfe_xr.steps.design import Question
-from tdfe_xr.steps.layers import assemble, layers_of
+from tdfe_xr.steps.layers import assemble, layers_of, root_of
 from tdfe_xr.steps.optimize import with_statistics
 from tdfe_xr.steps.scoring import calibrated_scores, model_for, published_scores
 from tdfe_xr.steps.select import select as select_layer
@@ -140,24 +140,40 @@ def optimize_sd(
     )
     questions = {name: Question.of(contrasts[name], components[name], within, covariates) for name in layers}
     settings = {name: Settings(sds[name], bins, p0) for name in layers}
-    root = tree.to_dataset()
+    root = root_of(tree)
+    for name, layer in layers.items():
+        asked = questions[name].contrast
+        if on_samples and asked is not None and asked[0] in layer.coords and asked[0] not in root.coords:
+            raise ValueError(
+                f"The layers disagree on the samples' {asked[0]!r}. Correct it, and combine again."
+            )
+    layers = scored_layers(layers, entry, questions, settings)
+    record = {name: state.after(layer, schema.OPTIMIZE_SD)["sd"] for name, layer in layers.items()}
+    return assemble(state.extend(root, schema.OPTIMIZE_SD, {"sd": record}, {}), layers)
+
+
+def scored_layers(
+    layers: Mapping[str, xr.Dataset],
+    entry: Mapping[str, Any],
+    questions: Mapping[str, Question],
+    settings: Mapping[str, Settings],
+) -> dict[str, xr.Dataset]:
+    """`optimize_sd` for the layers that have ``settings``. All of them shape the shared pattern."""
     models: dict[str, Model | None] = dict.fromkeys(layers)
     for name, layer in layers.items():
         state.check_fresh(layer)
-        if (asked := questions[name].contrast) is not None:
+        if questions[name].contrast is not None:
             with _in_layer(name):
                 models[name] = model_for(layer, questions[name])
-            if on_samples and asked[0] not in root.coords:
-                raise ValueError(
-                    f"The layers disagree on the samples' {asked[0]!r}. Correct it, and combine again."
-                )
 
     calibrated = entry["method"] == schema.CALIBRATED
     choices: dict[str, choose.Choice] = {}
     if not calibrated or None in models.values():
         joint = _joint(layers, entry)
         choices = _choices(joint, layers, questions, entry)
-    for place, (name, layer) in enumerate(layers.items()):
+    scored = {}
+    for name in settings:
+        layer, place = layers[name], list(layers).index(name)
         with _in_layer(name):
             model = models[name] or model_for(layer, questions[name], choices[name])
             if calibrated and model is not None:
@@ -166,9 +182,8 @@ def optimize_sd(
                 scores = calibrated_scores(layer, model, trend=trend)
             else:
                 scores = _published(layer, joint, place, list(choices.values()), model, entry)
-            layers[name] = with_statistics(layer, scores, questions[name], settings[name], choices.get(name))
-    record = {name: state.after(layer, schema.OPTIMIZE_SD)["sd"] for name, layer in layers.items()}
-    return assemble(state.extend(root, schema.OPTIMIZE_SD, {"sd": record}, {}), layers)
+            scored[name] = with_statistics(layer, scores, questions[name], settings[name], choices.get(name))
+    return scored
 
 
 def select(tree: xr.DataTree, fdr: float = 0.01) -> xr.DataTree:
@@ -198,6 +213,8 @@ def select(tree: xr.DataTree, fdr: float = 0.01) -> xr.DataTree:
 def _in_layer(name: str) -> Iterator[None]:
     try:
         yield
+    except StaleFit as error:
+        raise StaleFit(f"in layer {name!r}, {error.args[0]}") from None
     except ValueError as error:
         raise ValueError(f"Layer {name!r}: {error}") from error
 

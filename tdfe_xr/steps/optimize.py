@@ -10,7 +10,7 @@ from tdfe_xr import schema
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.threads import blas_for
 from tdfe_xr.steps import choice as choose
-from tdfe_xr.steps import state
+from tdfe_xr.steps import marks, state
 from tdfe_xr.steps.decompose import factorized, mode_roots
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.scoring import calibrated_scores, component_scores, model_for
@@ -100,6 +100,7 @@ def _scores(fit: xr.Dataset, question: Question) -> tuple[Scores, choose.Choice 
         return calibrated_scores(fit, model), choice
     # A constant direction compares nothing, so shared signal is always found by the published statistic.
     raw = factorized(fit[schema.DATA], schema.PUBLISHED, kind=entry["kind"])
+    raw = state.with_checksums_of(fit, raw)
     return component_scores(raw, choice, None, None), choice
 
 
@@ -119,6 +120,7 @@ def with_statistics(
         "sd": search.sd,
         "bins": settings.bins,
         "p0": settings.p0,
+        marks.RECORD: marks.of_scores(fit, asdict(question)),
         **scores.record,
         **record,
     }

@@ -1,6 +1,8 @@
 """How many features a user's own data give when the labels mean nothing."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +12,18 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import TdfeWarning, progress
 from tdfe_xr.numerics.linear import Model
-from tdfe_xr.steps import state
+from tdfe_xr.steps import marks, multiomics, state
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.fold import take_samples
 from tdfe_xr.steps.labels import held_names, sample_table
+from tdfe_xr.steps.layers import layers_of, one_layer
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.scoring import model_for
 from tdfe_xr.steps.select import select
+from tdfe_xr.steps.significance import Settings
 
 
-def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.DataFrame:
+def permutation_check(fit: xr.Dataset | xr.DataTree, n: int = 20, *, seed: int = 0) -> pd.DataFrame:
     """Repeat the analysis with the contrast's labels shuffled, and count the hits.
 
     Labels move only within blocks: a tensor's other modes, and covariates that are groups. Shuffles
@@ -28,7 +32,7 @@ def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.Data
     Parameters
     ----------
     fit
-        The result of `select`, by either method, for a contrast.
+        The result of `select`, by either method, for a contrast. For a tree, one of its layers.
     n
         How many shuffles to try.
     seed
@@ -41,21 +45,21 @@ def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.Data
         and the shuffle's ``overlap`` with the true contrast, from 0 to 1. A shuffle with much overlap
         keeps some real signal.
     """
+    node, fit = (fit, one_layer(fit)) if isinstance(fit, xr.DataTree) else (None, fit)
     chosen, asked = state.after(fit, schema.SELECT), state.after(fit, schema.OPTIMIZE_SD)
     if asked["contrast"] is None:
         raise ValueError("There are no labels to shuffle. Call .tdfe.optimize_sd(contrast=...) first.")
-    question = Question.of(asked["contrast"], None, asked["within"], asked["covariates"])
-    options = {name: asked[name] for name in ("within", "covariates", "bins", "p0")}
+    state.check_fresh(fit)
+    marks.check_labels(fit)
+    rescore = _rescorer(fit, node)
     rows = []
-    model = model_for(fit, question)
+    model = model_for(fit, _question_of(fit))
     assert model is not None
     for shuffle, overlap in progress(model.shuffles(n, np.random.default_rng(seed), 1.0), "Permuting"):
         order = _sample_order(model, shuffle, fit[schema.PRESENT].size)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TdfeWarning)  # shuffled labels are meant to fit badly
-            shuffled = optimize_sd(
-                _reordered(fit, order, question), question.contrast, sd=asked["sd_request"], **options
-            )
+            shuffled = rescore(order)
         hits = state.after(select(shuffled, chosen["fdr"]), schema.SELECT)["n_selected"]
         rows.append({"hits": hits, "observed": chosen["n_selected"], "overlap": overlap})
     if not rows:
@@ -63,6 +67,36 @@ def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.Data
             "No shuffle within blocks gives another grouping. That needs more samples, or n above 0."
         )
     return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name=schema.PERMUTATION))
+
+
+def _question_of(fit: xr.Dataset) -> Question:
+    asked = state.after(fit, schema.OPTIMIZE_SD)
+    return Question.of(asked["contrast"], asked["component"], asked["within"], asked["covariates"])
+
+
+def _rescorer(fit: xr.Dataset, node: xr.DataTree | None) -> Callable[[np.ndarray], xr.Dataset]:
+    """What gives the result's own statistic for its samples in another order."""
+    asked = state.after(fit, schema.OPTIMIZE_SD)
+    if node is not None and node.parent is not None and "feature_component" not in asked:
+        return partial(_rescored_in_tree, node.parent, str(node.name))
+    if asked["statistic"] == schema.PUBLISHED and "feature_component" not in asked:
+        raise ValueError(
+            "This layer's statistic rests on the other layers. Call tree[name].tdfe.permutation_check()."
+        )
+    options = {name: asked[name] for name in ("contrast", "within", "covariates", "bins", "p0")}
+    return lambda order: optimize_sd(_reordered(fit, order), sd=asked["sd_request"], **options)
+
+
+def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dataset:
+    entry, layers = state.after(tree, schema.DECOMPOSE), layers_of(tree)
+    asked = state.after(layers[name], schema.OPTIMIZE_SD)
+    questions = {other: _question_of(layer) for other, layer in layers.items()}
+    if asked["statistic"] == schema.CALIBRATED:  # it needs no other layer
+        layers = {name: layers[name]}
+    for moved in layers if entry["share"] == schema.SHARED_SAMPLES else [name]:
+        layers[moved] = _reordered(layers[moved], order)
+    settings = {name: Settings(asked["sd_request"], asked["bins"], asked["p0"])}
+    return multiomics.scored_layers(layers, entry, questions, settings)[name]
 
 
 def _sample_order(model: Model, shuffle: np.ndarray, total: int) -> np.ndarray:
@@ -76,17 +110,18 @@ def _sample_order(model: Model, shuffle: np.ndarray, total: int) -> np.ndarray:
     return order
 
 
-def _reordered(fit: xr.Dataset, order: np.ndarray, question: Question) -> xr.Dataset:
+def _reordered(fit: xr.Dataset, order: np.ndarray) -> xr.Dataset:
     """The samples, with their covariates, moved under fixed labels. The decomposition moves with them."""
     x = fit[schema.DATA]
     modes, grid = x.dims[1:], order.reshape(x.shape[1:])
     moved = {
         name: (fit[name].transpose(*modes, ...).dims, state.flat(fit, name)[grid])
-        for name in (schema.LOADINGS, schema.SIZE_FACTOR, schema.SAMPLE_MEAN, schema.SAMPLE_SCALE)
+        for name in schema.PER_SAMPLE
+        if name in fit.data_vars
     }
     rows, table = state.rows_of(x), sample_table(x)
     moved[schema.DATA] = (x.dims, take_samples(rows.values, grid))
-    names = [held_names(x).get(name, name) for name in question.covariates]
+    names = [held_names(x).get(name, name) for name in _question_of(fit).covariates]
     coords: dict[str, Any] = {
         name: (modes, table[name].to_numpy()[grid], x[name].attrs) for name in names if name not in modes
     }

@@ -79,7 +79,7 @@ def tucker(fit: xr.Dataset) -> Any:
     """
     from tensorly.tucker_tensor import TuckerTensor
 
-    state.after(fit, schema.DECOMPOSE)
+    state.check_all_samples(fit)
     dims = state.dims_of(fit)
     factors = [fit[schema.vectors(dim)].fillna(0).transpose(dim, ...).data for dim in dims]
     return TuckerTensor((fit[schema.CORE].transpose(*map(schema.component, dims)).values, factors))
@@ -105,6 +105,10 @@ def summary(fit: xr.Dataset) -> "Summary":
         "Data": f"{sizes}{source}; {entry['kind']}; {entry['n_missing']:,} missing values",
         "Transform": entry["transform"],
     }
+    if any(state.is_cut(fit)):
+        lines["Data"] = (
+            f"{sizes}{source}, cut from {' x '.join(f'{size:,}' for size in entry['shape'])}; {entry['kind']}"
+        )
     if absent := int((~fit[schema.PRESENT]).sum()):
         lines["Data"] += f"; {absent} samples absent"
     if schema.EXPLAINED in fit:
@@ -113,12 +117,15 @@ def summary(fit: xr.Dataset) -> "Summary":
         lines |= _describe_question(asked)
         request = {None: "optimised", "naive": "naive"}.get(asked["sd_request"], "fixed")
         lines["SD"] = f"{asked['sd']:.4g} ({request}{', but the fit failed' * asked['sd_fit_failed']})"
-        lines["Tested"] = f"{asked['n_tested']:,} features, by the {asked['statistic']} statistic"
+        lines["Tested"] = (
+            f"{state.count(fit, schema.TESTED):,} features, by the {asked['statistic']} statistic"
+        )
     if chosen := recorded.get(schema.SELECT):
-        lines["Selected"] = f"{chosen['n_selected']:,} at an FDR of {chosen['fdr']:g}"
+        selected = state.count(fit, schema.SELECTED)
+        lines["Selected"] = f"{selected:,} at an FDR of {chosen['fdr']:g}"
         if asked and asked["n_directions"] == 1:
             up = int(np.count_nonzero(fit[schema.SELECTED].values & (fit[schema.ZSCORE].values > 0)))
-            lines["Selected"] += f" ({up:,} up, {chosen['n_selected'] - up:,} down)"
+            lines["Selected"] += f" ({up:,} up, {selected - up:,} down)"
     return Summary("\n".join(f"{name + ':':<12}{text}" for name, text in lines.items()))
 
 

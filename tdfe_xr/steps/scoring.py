@@ -7,9 +7,10 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.numerics import calibrated, hosvd, published
+from tdfe_xr.numerics.blocks import verifying_on_error
 from tdfe_xr.numerics.guard import Guard
 from tdfe_xr.numerics.linear import Model
-from tdfe_xr.steps import state
+from tdfe_xr.steps import duplicates, state
 from tdfe_xr.steps.choice import Choice
 from tdfe_xr.steps.design import Question, contrast_model, direction_model, mode_roles
 from tdfe_xr.steps.labels import design_table
@@ -18,8 +19,18 @@ from tdfe_xr.steps.significance import Scores
 
 def model_for(fit: xr.Dataset, question: Question, choice: Choice | None = None) -> Model | None:
     """The linear model of a contrast, or else of chosen vectors. Constant vectors have none."""
+    present = state.flat(fit, schema.PRESENT)
+    model = _model_among(fit, present, question, choice)
+    if model is not None and (copies := duplicates.surplus(fit, model.samples)).any():
+        return _model_among(fit, present & ~copies, question, choice)
+    return model
+
+
+def _model_among(
+    fit: xr.Dataset, used: np.ndarray, question: Question, choice: Choice | None
+) -> Model | None:
     x = fit[schema.DATA]
-    context = (design_table(x), mode_roles(x), state.flat(fit, schema.PRESENT))
+    context = (design_table(x), mode_roles(x), used)
     if question.contrast is not None:
         return contrast_model(*context, question)
     assert choice is not None
@@ -35,13 +46,13 @@ def calibrated_scores(fit: xr.Dataset, model: Model, *, trend: bool = True) -> S
             f"The design leaves no replicates among its {len(model.tested)} samples, and the calibrated "
             "method measures noise on replicates. Use decompose(method='published'), or fewer covariates."
         )
-    x, transform = fit[schema.DATA], state.transform_of(fit)
-    rows = state.rows_of(x)
+    rows, transform = state.checked_rows(fit), state.transform_of(fit)
     renormalise = transform.is_abundance and not state.after(fit, schema.DECOMPOSE)["size_factors_given"]
     has_signal = fit.variables[schema.HAS_SIGNAL].values
-    columns, noise = calibrated.score(
-        rows, has_signal, model, transform, renormalise=renormalise, trend=trend
-    )
+    with verifying_on_error(rows):
+        columns, noise = calibrated.score(
+            rows, has_signal, model, transform, renormalise=renormalise, trend=trend
+        )
     record = {
         "n_samples": len(model.samples),
         "hidden_factors": noise.factors,
@@ -67,7 +78,7 @@ def published_scores(
 
     ``standardise`` gives each product a mean of 0 and an SD of 1 over the features.
     """
-    rows = state.rows_of(fit[schema.DATA])
+    rows = state.checked_rows(fit)
     groups, step = _compared_groups(model, rows.shape[1])
     if (
         model is not None

@@ -5,7 +5,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.numerics.pvalues import benjamini_hochberg
-from tdfe_xr.steps import state
+from tdfe_xr.steps import marks, state
 from tdfe_xr.steps.significance import check_share
 
 
@@ -24,8 +24,15 @@ def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
     xarray.Dataset
         ``fit``, with ``padj`` (NaN for untested features) and boolean ``selected`` (feature).
     """
-    state.after(fit, schema.OPTIMIZE_SD)
     state.check_fresh(fit)
+    marks.check_values(fit)
+    return with_selection(fit, fdr)
+
+
+def with_selection(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
+    """`select`, for a result whose values need no check, and may be absent."""
+    state.check_fresh(fit)
+    marks.check_labels(fit)
     check_share("fdr", fdr)
     pvalues = fit.variables[schema.PVALUE]
     padj = benjamini_hochberg(np.ascontiguousarray(pvalues.values, dtype=float))

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.messages import StaleFit
 from tdfe_xr.numerics.blocks import Rows
+from tdfe_xr.numerics.checksums import PROBES, Checksums, Sums
 from tdfe_xr.numerics.factorize import BadValue, Preparation
 from tdfe_xr.numerics.lazy import as_array
 from tdfe_xr.numerics.transform import Transform
@@ -31,21 +34,45 @@ def require(recorded: Mapping[str, Any], step: str) -> dict[str, Any]:
 
 def after(fit: Any, step: str) -> dict[str, Any]:
     """`require` for a result."""
-    if isinstance(fit, xr.Dataset) and schema.HAS_SIGNAL in fit.variables:
-        dims = fit.variables[schema.HAS_SIGNAL].dims
-        if dims != fit.variables[schema.DATA].dims[:1]:
-            raise ValueError("A result needs its features first. Call .transpose(<feature dimension>, ...).")
     return require(params(fit), step)
 
 
-def check_fresh(fit: xr.Dataset) -> None:
-    """Refuse a result that was cut after it was decomposed."""
+def count(fit: xr.Dataset, flag: str) -> int:
+    """How many of the features that are left have a flag. The record counts those that there were."""
+    return int(np.count_nonzero(fit.variables[flag].values))
+
+
+def is_cut(fit: xr.Dataset) -> tuple[bool, bool]:
+    """Whether the features, and whether the samples, are no longer as many as were decomposed."""
     shape, now = after(fit, schema.DECOMPOSE)["shape"], list(fit.variables[schema.DATA].shape)
-    if shape != now:
+    return shape[0] != now[0], sorted(shape[1:]) != sorted(now[1:])
+
+
+def check_fresh(fit: xr.Dataset) -> None:
+    """Refuse a result that was cut after it was decomposed. `checked_rows` sees to its values."""
+    entry = after(fit, schema.DECOMPOSE)
+    if any(is_cut(fit)):
+        now = list(fit.variables[schema.DATA].shape)
+        raise StaleFit(f"it was made on data of shape {entry['shape']}, and they are now {now}")
+    if fit.sizes.get(schema.RANK) != entry.get("rank", fit.sizes.get(schema.RANK)):
+        raise StaleFit(f"its {schema.LOADINGS} were cut")
+
+
+def check_all_features(fit: xr.Dataset, action: str) -> None:
+    """Refuse a result that has lost tested features, for an action that counts on them all."""
+    tested, left = after(fit, schema.OPTIMIZE_SD)["n_tested"], count(fit, schema.TESTED)
+    if left != tested:
         raise ValueError(
-            f"The fit is stale: it was made on data of shape {shape}, and they are now {now}. "
-            "Call .tdfe.decompose() again."
+            f"{action} needs all {tested:,} tested features as its background, and this result was cut to "
+            f"{left:,}. Use the whole result. To narrow its selection, set 'selected' to False for the rest."
         )
+
+
+def check_all_samples(fit: xr.Dataset) -> None:
+    """Refuse a result that has lost samples, for an action that reads whole sample vectors."""
+    after(fit, schema.DECOMPOSE)
+    if schema.DATA in fit and is_cut(fit)[1]:
+        check_fresh(fit)
 
 
 def record(recorded: Mapping[str, Any], step: str, entry: dict[str, Any]) -> str:
@@ -55,6 +82,11 @@ def record(recorded: Mapping[str, Any], step: str, entry: dict[str, Any]) -> str
         {**earlier, step: entry},
         default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value),
     )
+
+
+def amend(fit: xr.Dataset, step: str, **changes: Any) -> xr.Dataset:
+    """The result with some items of a step's record changed, and the other steps' records as they are."""
+    return fit.assign_attrs({schema.KEY: json.dumps({**params(fit), step: after(fit, step) | changes})})
 
 
 def extend(fit: xr.Dataset, step: str, entry: dict[str, Any], variables: Mapping[str, Any]) -> xr.Dataset:
@@ -73,7 +105,11 @@ def data_of(obj: xr.Dataset | xr.DataArray) -> xr.DataArray:
     if isinstance(obj, xr.DataArray):
         return obj
     if schema.DATA in obj.data_vars:
-        return obj[schema.DATA]
+        # A result knows its features, however it was transposed.
+        marked = obj.variables.get(schema.HAS_SIGNAL)
+        features = marked.dims if marked is not None and marked.ndim == 1 else ()
+        x = obj[schema.DATA]
+        return x if x.dims[: len(features)] == features else x.transpose(*features, ...)
     if len(obj.data_vars) != 1:
         raise ValueError(
             f"Choose the variable to analyse, as in ds[name].tdfe; there are {list(obj.data_vars)}."
@@ -91,6 +127,26 @@ def rows_of(x: xr.DataArray) -> Rows:
     depth = x.coords.variables.get(schema.DEPTH)
     has_depth = depth is not None and depth.ndim == x.ndim
     return Rows(_backing(x.variable), _backing(depth.transpose(*x.dims)) if has_depth else None)
+
+
+def checked_rows(fit: xr.Dataset) -> Rows:
+    """A result's data for a scoring pass, which then refuses values that are not those decomposed."""
+    x, entry = fit[schema.DATA], after(fit, schema.DECOMPOSE)
+    if schema.CHECKSUM not in fit.data_vars:  # saved by version 0.1.0
+        return rows_of(x)
+    stored = flat(fit, schema.CHECKSUM)
+    gaps = entry["n_missing"] + len(x) * np.count_nonzero(~flat(fit, schema.PRESENT))
+    probes, expected = stored[:, :PROBES].astype(entry["precision"]), Sums(stored[:, PROBES:], gaps)
+    return replace(rows_of(x), checksums=Checksums(probes, expected, lambda: sample_table(x).index))
+
+
+def with_checksums_of(fit: xr.Dataset, refitted: xr.Dataset) -> xr.Dataset:
+    """A second decomposition of a result's data, made to expect the values that the first one saw."""
+    if schema.CHECKSUM not in fit.data_vars:
+        return refitted
+    entry = after(fit, schema.DECOMPOSE)
+    refitted = refitted.assign({name: fit.variables[name] for name in (schema.CHECKSUM, schema.PRESENT)})
+    return amend(refitted, schema.DECOMPOSE, precision=entry["precision"], n_missing=entry["n_missing"])
 
 
 def _backing(variable: xr.Variable) -> Any:
