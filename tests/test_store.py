@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import date
 
+import anndata as ad
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ def test_xarray_opens_the_store(path):
     fit = run(awkward()[0])
     fit.tdfe.save(path)
     plain = xr.open_zarr(path)
-    assert plain.attrs["tdfe_format"] == 1
+    assert plain.attrs["tdfe_format"] == 2
     np.testing.assert_array_equal(plain["padj"], fit["padj"])
     assert list(plain["group"].values) == list(fit["group"].values)
 
@@ -128,10 +129,95 @@ def test_a_failed_save_leaves_nothing(path):
 def test_other_stores_get_clear_errors(path, tmp_path):
     gaussian(100).tdfe.save(path)
     attrs = json.loads((path / ".zattrs").read_text())
-    (path / ".zattrs").write_text(json.dumps({**attrs, "tdfe_format": 2}))
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+    (path / ".zattrs").write_text(json.dumps({**attrs, "tdfe_format": 3}))
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
         tx.load(path)
     with pytest.raises(ValueError, match="open_zarr"):
         tx.load(tmp_path)
     with pytest.raises(FileNotFoundError):
         tx.load(tmp_path / "none.zarr")
+
+
+@pytest.mark.parametrize("kind", ["result", "tree"])
+def test_damage_to_any_file_is_an_error_or_changes_nothing(kind, path, monkeypatch):
+    monkeypatch.setattr(store, "_LARGEST_EAGER", 400)  # several chunks, read lazily
+    x = gaussian(600, 3).assign_coords(zero=("sample", np.zeros(6, int)))
+    saved = run(x) if kind == "result" else tx.combine({"a": x, "b": x[:500] * 2})
+    saved.tdfe.save(path)
+    harmless = set()
+    for file in [file for file in path.rglob("*") if file.is_file()]:
+        content = file.read_bytes()
+        for kept in (None, 0, len(content) * 9 // 10):
+            file.unlink() if kept is None else file.write_bytes(content[:kept])
+            try:
+                loaded = tx.load(path).compute()
+            except ValueError as error:
+                assert str(path) in str(error) and "is damaged" in str(error)
+            else:
+                xr.testing.assert_identical(loaded, saved)
+                harmless.add(file.name)
+        file.write_bytes(content)
+    assert harmless <= {".zgroup", ".zmetadata", ".zattrs"}
+
+
+@pytest.mark.parametrize("damage", ["deleted", "cut", "one bit"])
+def test_a_chunk_that_is_damaged_after_loading(damage, path):
+    gaussian(600).tdfe.save(path)
+    x, chunk = tx.load(path), path / "data" / "0.0"
+    content = chunk.read_bytes()
+    chunk.unlink()
+    if damage != "deleted":
+        chunk.write_bytes(content[:-1] + (b"" if damage == "cut" else bytes([content[-1] ^ 1])))
+    with pytest.raises(ValueError, match=r"\.zarr is damaged: data.0\.0"):
+        x.tdfe.decompose()
+
+
+def test_a_damaged_store_can_be_replaced(path):
+    gaussian(100).tdfe.save(path)
+    (path / ".zattrs").write_text("{")
+    gaussian(200).tdfe.save(path, overwrite=True)
+    xr.testing.assert_identical(tx.load(path), gaussian(200))
+
+
+def test_any_slice_of_a_stored_array(path, monkeypatch):
+    monkeypatch.setattr(store, "_LARGEST_EAGER", 30)
+    x = gaussian(100).tdfe.fold("group", replicate="donor")
+    x.tdfe.save(path)
+    loaded = tx.load(path)
+    for key in (np.s_[95], np.s_[25:70:7, 1], np.s_[::-3, :, 0], np.s_[40:40], np.s_[[99, 0, 31]]):
+        xr.testing.assert_identical(loaded[key].compute(), x[key])
+
+
+RACING_SAVE = """
+import pathlib, sys, time
+import dask.array as da, tdfe_xr as tx
+path, me = pathlib.Path(sys.argv[1]), sys.argv[2]
+def once_both_are_writing(block):
+    path.with_name(me).touch()
+    for _ in range(6000):
+        if path.with_name("1").exists() and path.with_name("2").exists():
+            return block
+        time.sleep(0.01)
+values = da.full((5, 2), int(me))
+try:
+    tx.from_matrix(values.map_blocks(once_both_are_writing, meta=values._meta)).tdfe.save(path)
+except FileExistsError:
+    sys.exit(17)
+"""
+
+
+def test_of_two_saves_to_one_new_path_one_is_refused(path):
+    savers = [subprocess.Popen([sys.executable, "-c", RACING_SAVE, path, me]) for me in "12"]
+    codes = [saver.wait() for saver in savers]
+    assert sorted(codes) == [0, 17]
+    assert (tx.load(path) == codes.index(0) + 1).all()
+    assert not list(path.parent.glob(".*"))
+
+
+@pytest.mark.filterwarnings("ignore:Writing zarr v2")
+def test_an_anndata_store_is_never_replaced(tmp_path):
+    adata = run(gaussian(600).tdfe.to_anndata())
+    adata.write_zarr(tmp_path / "a.zarr")
+    with pytest.raises(FileExistsError, match=r"not a Zarr store from tdfe\.save"):
+        adata.tdfe.save(tmp_path / "a.zarr", overwrite=True)
+    np.testing.assert_array_equal(ad.read_zarr(tmp_path / "a.zarr").X, adata.X)

@@ -5,7 +5,9 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,14 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.io import encoding
+from tdfe_xr.io import chunks, encoding
+from tdfe_xr.messages import inform
 from tdfe_xr.numerics.lazy import as_array, band_rows, compute, is_lazy
+from tdfe_xr.steps import marks
 from tdfe_xr.steps.labels import with_plain_coords
 
-VERSION = 1
+VERSION = 2
 _LARGEST_EAGER = 2**20  # values in a variable that `load` reads at once
-_TOKEN_PREFIX = "tdfe-stored-"
 
 Stored = xr.DataArray | xr.Dataset | xr.DataTree
 
@@ -37,11 +40,13 @@ def save(obj: Stored, path: str | os.PathLike[str], *, overwrite: bool = False) 
     path
         A folder on a file system that every Dask worker sees.
     overwrite
-        Replace the store at ``path``. Anything but a Zarr store is never replaced.
+        Replace the store at ``path``. Anything that `save` did not write is never replaced.
     """
     target = check_target(path, overwrite)
+    for dataset in _datasets(obj):
+        marks.check_before_copying(dataset)
     replacing = target.exists()
-    with _staged(target) as staging:
+    with _staged(target, overwrite) as staging:
         _write(obj, staging)
     if replacing:
         _rebind(obj, load(target))
@@ -53,8 +58,10 @@ def check_target(path: str | os.PathLike[str], overwrite: bool) -> Path:
     if target.exists():
         if not overwrite:
             raise FileExistsError(f"{path} exists. Choose another path, or pass overwrite=True.")
-        if not any((target / marker).is_file() for marker in (".zgroup", ".zarray", "zarr.json")):
-            raise FileExistsError(f"{path} is not a Zarr store, so it is not replaced. Choose another path.")
+        if not is_store(target):
+            raise FileExistsError(
+                f"{path} is not a Zarr store from tdfe.save, so it is not replaced. Choose another path."
+            )
     return target
 
 
@@ -70,36 +77,43 @@ def load(path: str | os.PathLike[str]) -> Any:
     -------
     xarray.DataArray, xarray.Dataset or xarray.DataTree
         Whichever was saved, ready for its next step.
+
+    Raises
+    ------
+    ValueError
+        If a file of the store is missing, cut short or changed: now, or when that part is read.
     """
     root = _locate(path)
     if not root.exists():
         raise FileNotFoundError(f"There is no store at {path}.")
     if not is_store(root):
         raise ValueError(f"{path} was not written by tdfe.save. Open it with xarray.open_zarr or anndata.")
-    attrs = _zarr_attrs(root)
-    if attrs[schema.FORMAT_VERSION] > VERSION:
+    attrs = chunks.read_json(root, root / ".zattrs")
+    version = attrs[schema.FORMAT_VERSION]
+    if version > VERSION:
         raise ValueError(
-            f"{path} has format version {attrs[schema.FORMAT_VERSION]}, and this tdfe-xr reads up to "
+            f"{path} has format version {version}, and this tdfe-xr reads up to "
             f"{VERSION}. Upgrade tdfe-xr to open it."
         )
     manifest = encoding.from_json(attrs[schema.MANIFEST])
-    top = _read_group(root, manifest)
+    top = _read_group(root, root, manifest, version)
     if manifest["type"] == "DataArray":
         return top[manifest["variables"][0]["name"]].rename(manifest["name"])
     if manifest["type"] == "Dataset":
         return top
-    layers = {child["name"]: _read_group(root / child["stored"], child) for child in manifest["layers"]}
+    layers = {
+        child["name"]: _read_group(root, root / child["stored"], child, version)
+        for child in manifest["layers"]
+    }
     return xr.DataTree.from_dict({"/": top, **layers})
 
 
 def is_store(path: str | os.PathLike[str]) -> bool:
-    """Whether `save` wrote this folder."""
-    return schema.FORMAT_VERSION in _zarr_attrs(Path(path))
-
-
-def _zarr_attrs(folder: Path) -> dict[str, Any]:
-    file = folder / ".zattrs"
-    return json.loads(file.read_bytes()) if file.is_file() else {}
+    """Whether `save` wrote this folder, even if one of the two files that say so is damaged."""
+    for name, place in ((".zattrs", ()), (".zmetadata", ("metadata", ".zattrs"))):
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+            return schema.FORMAT_VERSION in reduce(getitem, place, json.loads(Path(path, name).read_bytes()))
+    return False
 
 
 def _previous(target: Path) -> Path:
@@ -116,15 +130,22 @@ def _locate(path: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def _staged(target: Path) -> Iterator[Path]:
+def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     staging = target.with_name(f".{target.name}.partial-{uuid.uuid4().hex[:8]}")
     try:
         yield staging
-        if target.exists():
+        if overwrite and check_target(target, overwrite).exists():
             shutil.rmtree(_previous(target), ignore_errors=True)
             target.rename(_previous(target))
-        staging.rename(target)
+        try:
+            staging.rename(target)  # fails, as one step, if a file or a store has appeared there
+        except OSError as error:
+            if not target.exists():
+                raise
+            raise FileExistsError(
+                f"{target} was made by another save meanwhile. Choose another path."
+            ) from error
         shutil.rmtree(_previous(target), ignore_errors=True)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -152,11 +173,17 @@ def _write(obj: Stored, folder: Path) -> None:
         manifest["layers"].append({**entry, "name": name, "stored": names[name]})
         groups[names[name]] = layer
     top.attrs = {schema.FORMAT_VERSION: VERSION, schema.MANIFEST: encoding.to_json(manifest)}
-    options: dict[str, Any] = {"zarr_format": 2, "consolidated": True, "compute": False}
+    options: dict[str, Any] = {
+        "zarr_format": 2,
+        "consolidated": True,
+        "compute": False,
+        "write_empty_chunks": True,
+    }
     compute(
         [dataset.to_zarr(folder, group=group, mode="w-", **options) for group, dataset in groups.items()],
         "Saving",
     )
+    chunks.seal(folder)
 
 
 def _encode_group(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
@@ -167,8 +194,8 @@ def _encode_group(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
     for name in order:
         values, entry = encoding.encode(dataset.variables[name])
         # An unchanged variable keeps its token, so objects that read it survive a save over their store.
-        unchanged = is_lazy(values) and values.name.startswith(_TOKEN_PREFIX)
-        token = values.name if unchanged else _TOKEN_PREFIX + uuid.uuid4().hex
+        unchanged = is_lazy(values) and values.name.startswith(schema.TOKEN_PREFIX)
+        token = values.name if unchanged else schema.TOKEN_PREFIX + uuid.uuid4().hex
         stored = names[str(name)]
         variables[stored] = _chunked([names[dim] for dim in entry["dims"]], values, token)
         entries.append({**entry, "name": name, "stored": stored, "coordinate": name in dataset.coords})
@@ -183,53 +210,63 @@ def _chunked(dims: list[str], values: Any, token: str) -> xr.Variable:
     """A variable in even chunks of whole rows, which is how a pass reads it."""
     values, options = as_array(values) if dims else np.asarray(values), {}
     if dims and values.size:
-        chunks = (min(band_rows(values.shape), _LARGEST_EAGER, len(values)), *values.shape[1:])
-        values = values.rechunk(chunks, method="tasks") if is_lazy(values) else values
-        options = {"chunks": chunks}
+        sizes = (min(band_rows(values.shape), _LARGEST_EAGER, len(values)), *values.shape[1:])
+        values = values.rechunk(sizes, method="tasks") if is_lazy(values) else values
+        options = {"chunks": sizes}
     return xr.Variable(dims, values, {schema.TOKEN: token}, options)
 
 
-class _StoredArray:
-    """A stored variable that refuses to read once a save has put other values in its place."""
-
-    def __init__(self, variable: xr.Variable, folder: Path, entry: dict[str, Any]) -> None:
-        self.variable, self.folder, self.entry = variable, folder, entry
-        self.shape, self.ndim = variable.shape, variable.ndim
-        self.dtype = (
-            variable.dtype if entry["codec"] == encoding.PLAIN else np.dtype(entry.get("dtype", object))
-        )
-        self.token = variable.attrs[schema.TOKEN]
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        if _zarr_attrs(self.folder).get(schema.TOKEN) != self.token:
-            raise ValueError(f"{self.folder} was replaced or removed after it was opened. Load it again.")
-        return encoding.decode(self.variable[key].values, self.entry)
-
-
-def _read_group(folder: Path, manifest: dict[str, Any]) -> xr.Dataset:
+def _read_group(root: Path, folder: Path, manifest: dict[str, Any], version: int) -> xr.Dataset:
     import dask.array as da
 
-    stored = xr.open_dataset(
-        folder, engine="zarr", chunks=None, cache=False, consolidated=False, create_default_indexes=False
-    )
     variables: dict[str, xr.Variable] = {}
     coords: dict[str, xr.Variable] = {}
     for entry in manifest["variables"]:
-        variable = stored.variables[entry["stored"]]
-        array = _StoredArray(variable, folder / entry["stored"], entry)
-        is_data = entry["name"] in (schema.DATA, schema.DEPTH) and variable.ndim > 1
-        if (is_data or variable.size > _LARGEST_EAGER) and entry["dims"] != [entry["name"]]:
+        array = chunks.StoredArray(root, folder / entry["stored"], entry, sealed=version > 1)
+        is_data = entry["name"] in (schema.DATA, schema.DEPTH) and array.ndim > 1 and array.size > 0
+        if absent := array.absent_chunks():
+            _accept_as_blank(array, absent, is_data, manifest["attrs"])
+        if (is_data or array.size > _LARGEST_EAGER) and entry["dims"] != [entry["name"]]:
             meta = np.empty((0,) * array.ndim, array.dtype)
-            values = da.from_array(
-                array, variable.encoding["chunks"], name=array.token, meta=meta, fancy=False
-            )
+            values = da.from_array(array, array.chunks, name=array.token, meta=meta, fancy=False)
         else:
-            values = array[...]
+            values = array[()]
         decoded = xr.Variable(
             entry["dims"], values, entry["attrs"], fastpath=values.dtype == object and values.ndim > 0
         )
         (coords if entry["coordinate"] else variables)[entry["name"]] = decoded
     return xr.Dataset(variables, coords, manifest["attrs"])
+
+
+def _accept_as_blank(
+    array: chunks.StoredArray, absent: list[Path], is_data: bool, attrs: dict[str, Any]
+) -> None:
+    """Version 1 wrote no chunk that was all zero or all missing. Refuse a gap that cannot be such a one."""
+    entry, recorded = array.entry, json.loads(attrs.get(schema.KEY, "{}"))
+    name, partly = entry["name"], len(absent) < array.n_chunks
+    if (
+        name == schema.SELECTED
+        and schema.SELECT in recorded
+        and array.size == recorded[schema.DECOMPOSE]["shape"][0]
+    ):
+        array.blank = set(absent)
+        if np.count_nonzero(array[()]) >= recorded[schema.SELECT]["n_selected"]:
+            return
+        possible = False
+    elif is_data:
+        possible = partly and array.dtype.kind != "f"  # counts can be 0 along a whole stretch of a genome
+    elif array.stored_dtype.kind == "O":
+        possible = entry["codec"] == encoding.TEXT and bool(entry["missing"])
+    else:
+        is_ours = name in schema.RESERVED - {schema.SELECTED} or str(name).endswith(schema.vectors(""))
+        possible = partly or not (is_ours or (entry["dims"] == [name] and array.size > 1))
+    if not possible:
+        raise chunks.DamagedStore(array.root, f"{absent[0].relative_to(array.root)} is missing")
+    array.blank = set(absent)
+    inform(
+        f"{array.root} has no file for {len(absent)} of the chunks of {name!r}, so they are read as blank. "
+        "A store of version 1 cannot tell those from lost ones; once saved again, it can."
+    )
 
 
 def _rebind(obj: Stored, loaded: Stored) -> None:
