@@ -179,6 +179,20 @@ def test_means_equal_those_of_the_bases(tmp_path_factory, steps, bin_size, peaks
         np.testing.assert_allclose(x, means, atol=1e-5)
 
 
+def test_a_bigwig_from_another_library_gives_that_librarys_means(tmp_path):
+    libbigwig = pytest.importorskip("pyBigWig")
+    rng = np.random.default_rng(0)
+    starts = np.arange(0, 90_000, 30) + rng.integers(0, 10, 3000)
+    with libbigwig.open(str(tmp_path / "a.bw"), "w") as file:
+        file.addHeader([("chr1", 100_500)])
+        file.addEntries("chr1", starts.tolist(), values=rng.gamma(2, size=3000).tolist(), span=17)
+    x = tx.read_coverage(sheet_of(tmp_path / "a.bw"), 1000)
+    with libbigwig.open(str(tmp_path / "a.bw")) as file:
+        bases = np.nan_to_num(file.values("chr1", 0, 100_500))
+    means = [bases[start : start + 1000].mean() for start in range(0, 100_500, 1000)]
+    np.testing.assert_allclose(x.values.ravel(), means, rtol=1e-5)
+
+
 def test_real_bigwigs_match_another_library(shared):
     libbigwig = pytest.importorskip("pyBigWig")
     data = shared / "data"
