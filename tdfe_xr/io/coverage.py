@@ -20,6 +20,8 @@ from tdfe_xr.messages import progress, warn
 from tdfe_xr.numerics.threads import allowed_threads
 from tdfe_xr.steps.matrix import from_matrix
 
+MOST_BINS = 500_000_000  # a human genome at 10 bases has 310 million
+_WIDEST_BIN = POSITION_MASK // 2
 _MOST_PROCESSES = 8  # each holds a column
 
 
@@ -44,7 +46,8 @@ def read_coverage(
         A sample sheet, as a file or a DataFrame, with a ``path`` column relative to the sheet. Its other
         columns become sample annotations.
     bin_size
-        Bases in a bin. A chromosome's last bin is shorter if its length is known.
+        Bases in a bin. A chromosome's last bin is shorter if its length is known. More than 500 million
+        bins are refused.
     peaks
         Measure these in place of bins: a BED, narrowPeak or broadPeak file, or a DataFrame with ``chrom``,
         ``start`` and ``end``. They keep their order, and their names as ``peak``. The peaks of a list of
@@ -65,7 +68,7 @@ def read_coverage(
     xarray.DataArray
         ``(feature, sample)`` in float32, with ``chrom``, ``start`` and ``end`` (zero-based, half-open).
     """
-    if not isinstance(bin_size, Real) or bin_size < 1 or bin_size % 1:
+    if not isinstance(bin_size, Real) or not 1 <= float(bin_size) <= _WIDEST_BIN or bin_size % 1:
         raise ValueError(f"bin_size={bin_size!r} must be a whole number of bases, such as 1000.")
     samples, paths = read_file_sheet(sheet)
     with workspace(store, overwrite) as work:
@@ -120,6 +123,11 @@ def _extents(genome: Genome, tracks: list[Track], bin_size: int) -> dict[int, in
 
 
 def _bins(genome: Genome, lengths: dict[int, int], bin_size: int) -> pd.DataFrame:
+    if (count := sum(-(-length // bin_size) for length in lengths.values())) > MOST_BINS:
+        raise ValueError(
+            f"bin_size={bin_size} gives {count:,} bins, and the limit is {MOST_BINS:,}. Use wider bins, "
+            "or name fewer chromosomes in chrom_sizes=."
+        )
     starts, ends = [], []
     for code in genome.order().tolist():
         origin, length = code << POSITION_BITS, lengths.get(code, 0)

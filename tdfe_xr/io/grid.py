@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from tdfe_xr.io.cells import MISSING, PLAIN_NUMBER, find_decimal, is_missing, is_number, matches, tidy
-from tdfe_xr.io.text import PathLike, open_bytes, open_text
+from tdfe_xr.io.text import LONGEST_LINE, PathLike, open_bytes, open_text
 from tdfe_xr.messages import check_choice, listing, require, warn
 
 _HEAD_ROWS = 100
@@ -55,6 +55,7 @@ def read_grid(
     """
     import pyarrow.compute as pc
 
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))  # MaxQuant's cells exceed the default
     with open_bytes(path) as stream:
         workbook = stream.read(4) in _WORKBOOKS
     try:

@@ -102,7 +102,7 @@ def read_file_sheet(source: Sheet) -> tuple[pd.DataFrame, list[Path]]:
     """
     sheet = read_sheet(source)
     in_memory = isinstance(source, pd.DataFrame)
-    where, folder = ("the sample sheet", Path()) if in_memory else (source, Path(source).parent)
+    where, folder = ("the sample sheet", Path()) if in_memory else (source, Path(source).expanduser().parent)
     columns = {plain_name(name): name for name in reversed(sheet.columns)}
     if _PATH not in columns:
         raise ValueError(
