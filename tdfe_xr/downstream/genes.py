@@ -9,8 +9,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import check_choice
 from tdfe_xr.steps import state
-
-_SEPARATORS = r"\s*(?:;|///)\s*"  # between the genes of one probe, in Illumina's and Affymetrix's manifests
+from tdfe_xr.steps.gene_names import GENE_SEPARATOR
 
 
 def genes_of(fit: xr.Dataset, by: str | None) -> pd.Series:
@@ -27,8 +26,10 @@ def genes_of(fit: xr.Dataset, by: str | None) -> pd.Series:
         str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
         for name in levels.tolist()
     ]
-    if by is not None and re.search(_SEPARATORS, "".join(texts)):
-        names = pd.Series(texts, dtype=object).str.split(_SEPARATORS).reindex(codes).set_axis(rows).explode()
+    if by is not None and re.search(GENE_SEPARATOR, "".join(texts)):
+        names = (
+            pd.Series(texts, dtype=object).str.split(GENE_SEPARATOR).reindex(codes).set_axis(rows).explode()
+        )
     else:
         names = pd.Series(np.array([*texts, None], dtype=object)[codes], rows, dtype=object)
     return names[names.notna() & (names != "")]

@@ -89,15 +89,16 @@ def rank_genes_groups(
         The result of `select`, whose one group is the contrast's first level, or of `select_within`,
         whose groups are its levels.
     adata
-        Where to write it, such as the cells that were summed. Genes that it lacks are left out.
+        Where to write it, such as the cells that were summed. The entry then lists exactly its genes,
+        as scanpy's plots require.
     key_added
         The entry of ``adata.uns``.
 
     Returns
     -------
     dict
-        The entry. Genes are in order of falling z-score, with those that no group tested left out. One
-        that only other groups tested has a score and an effect of 0, and P values of 1.
+        The entry. Genes are in order of falling z-score, and one that a group did not test has a score
+        and an effect of 0, and P values of 1. Without ``adata``, those that no group tested are left out.
     """
     named = _named(fits)
     first = next(iter(named.values()))
@@ -107,19 +108,25 @@ def rank_genes_groups(
         raise ValueError("scanpy needs feature ids. Convert with .tdfe.to_anndata(), which names positions.")
     names = first[dim].values.astype(str).astype(object)
     kept = np.any([fit[schema.TESTED].values for fit in named.values()], axis=0)
+    untested = np.empty(0, object)
     if adata is not None:
         kept &= pd.Index(names).isin(adata.var_names)
         if not kept.any():
             raise ValueError(f"The AnnData has none of the result's genes, such as {listing(names[:3])}.")
+        untested = adata.var_names[~adata.var_names.isin(names[kept])].to_numpy(object)
+    names = np.concatenate([names[kept], untested])
+
+    def listed(statistic: xr.DataArray, neutral: float) -> np.ndarray:
+        return np.concatenate(
+            [np.nan_to_num(statistic.values[kept], nan=neutral), np.full(len(untested), neutral)]
+        )
 
     fields: dict[str, list[np.ndarray]] = {field: [] for field in ("names", *_SCANPY_FIELDS)}
     for fit in named.values():
-        order = np.flatnonzero(kept)[strongest_first(np.nan_to_num(fit[schema.ZSCORE].values[kept]))]
+        order = strongest_first(listed(fit[schema.ZSCORE], 0))
         fields["names"].append(names[order])
         for field, (name, dtype) in _SCANPY_FIELDS.items():
-            fields[field].append(
-                np.nan_to_num(fit[name].values[order], nan=field.startswith("p")).astype(dtype)
-            )
+            fields[field].append(listed(fit[name], field.startswith("p"))[order].astype(dtype))
     entry: dict[str, Any] = {
         field: np.rec.fromarrays(columns, [(group, columns[0].dtype) for group in named])
         for field, columns in fields.items()

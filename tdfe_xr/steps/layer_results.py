@@ -11,6 +11,7 @@ from tdfe_xr.messages import check_choice, listing
 from tdfe_xr.steps import results, state
 from tdfe_xr.steps.components import mode_table
 from tdfe_xr.steps.convert import feature_names
+from tdfe_xr.steps.gene_names import GENE_SEPARATOR, without_versions
 from tdfe_xr.steps.labels import annotations, column_of
 from tdfe_xr.steps.layers import assemble, layers_of
 
@@ -129,7 +130,7 @@ def gene_table(
     expression
         The layer whose features are genes; by default the first.
     by
-        The other layers' annotation that names genes, as ids or symbols, several separated by ``;``.
+        The other layers' annotation that names genes, as ids or symbols, with ``;`` or ``///`` between.
         By default ``gene_id`` or ``gene``, which `annotate_genes` adds. Layers without it are left out.
     max_distance
         Count only features whose ``gene_distance`` is at most this.
@@ -146,7 +147,7 @@ def gene_table(
     check_choice("expression", expression, layers)
     genes = results.table(layers.pop(expression))
     keys = [genes.index, *(genes[name] for name in genes if not pd.api.types.is_numeric_dtype(genes[name]))]
-    keys = [_without_version(pd.Series(np.asarray(key, dtype=object))) for key in keys]
+    keys = [without_versions(pd.Series(np.asarray(key, dtype=object)).astype("string")) for key in keys]
     columns = [by] if by else [schema.GENE_ID, schema.GENE]
     annotated = {
         name: layer for name, layer in layers.items() if any(column in layer.coords for column in columns)
@@ -164,8 +165,10 @@ def gene_table(
     return genes
 
 
-def _without_version(ids: pd.Series) -> pd.Series:
-    return ids.astype("string").str.replace(r"^(ENS[A-Z]*\d+)\.\d+$", r"\1", regex=True)
+def _listed_genes(lists: pd.Series) -> pd.Series:
+    """One row for each gene that a feature names."""
+    genes = lists.astype("string").str.strip().str.split(GENE_SEPARATOR, regex=True).explode().dropna()
+    return without_versions(genes[genes != ""].astype("string"))
 
 
 def _beside(
@@ -174,11 +177,7 @@ def _beside(
     """One layer's columns of the gene table, joined on whichever ids match best."""
     names = feature_names(hits.reset_index(drop=not has_ids), schema.FEATURE)
     hits = hits.reset_index(drop=True)
-    links = [
-        _without_version(hits[column].astype("string").str.split(";").explode().dropna())
-        for column in columns
-        if column in hits
-    ]
+    links = [_listed_genes(hits[column]) for column in columns if column in hits]
     link, key = max(
         ((link, key) for link in links for key in keys), key=lambda pair: pair[0].isin(pair[1]).sum()
     )
