@@ -6,67 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from call_files import FORMATS, sites, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tdfe_xr as tx
 from tdfe_xr.io import methylation, records
 from tdfe_xr.numerics import lazy
-
-
-def write(folder, *texts):
-    """A sample sheet for files with these contents, in which a space stands for a tab and ~ for a space."""
-    paths = [folder / f"s{n}.txt" for n in range(len(texts))]
-    for path, text in zip(paths, texts, strict=True):
-        path.write_bytes(
-            text if isinstance(text, bytes) else text.replace(" ", "\t").replace("~", " ").encode()
-        )
-    return pd.DataFrame({"sample": [path.stem for path in paths], "path": paths})
-
-
-def sites(x):
-    return list(zip(x["chrom"].values, x["start"].values.tolist(), strict=True))
-
-
-def bed9(start, name, strand="+"):
-    return f"chr1 {start} {start + 1} {name} 0 {strand} {start} {start + 1} 255,0,0"
-
-
-# In each, 3 of 4 reads are methylated at the 101st base of chr1, and 0 of 10 at the 201st.
-FORMATS = {
-    "bismark": "chr1 101 101 75 3 1\nchr1 201 201 0 0 10\n",
-    "bismark zero-based": "chr1 100 101 75 3 1\nchr1 200 201 0 0 10\n",
-    "bismark merged": "chr1 101 102 75.000000 3 1\nchr1 201 202 0.000000 0 10\n",
-    "methyldackel": 'track~type="bedGraph"\nchr1 100 101 75 3 1\nchr1 200 201 0 0 10\n',
-    "report": "chr1 101 + 3 1 CG CGA\nchr1 102 - 0 0 CG CGT\n"
-    "chr1 150 + 1 9 CHH CAA\nchr1 201 + 0 10 CG CGA\n",
-    "methylkit": "chrBase chr base strand coverage freqC freqT\n"
-    "chr1.101 chr1 101 F 4 75.00 25.00\nchr1.201 chr1 201 R 10 0.00 100.00\n",
-    "methylkit bare": "chr1.101 chr1 101 F 4 75.00 25.00\nchr1.201 chr1 201 R 10 0.00 100.00\n",
-    "dss": "chr pos N X\nchr1 101 4 3\nchr1 201 10 0\n",
-    "dss bare": "chr1 101 4 3\nchr1 201 10 0\n",
-    "dss from R": '"chr"~"pos"~"N"~"X"\n"1"~"chr1"~101~4~3\n"2"~"chr1"~201~1e+01~0\n',
-    "encode": f"{bed9(100, '.')} 4 75\n{bed9(200, '.')} 10 0\n",
-    "encode gemBS": f"{bed9(100, 'x')} 4 75 CG CG 30\n{bed9(200, 'x')} 10 0 CG CG 30\n",
-    "modbam2bed": f"{bed9(100, '5mC')} 7 75.00 1 3 2\n{bed9(200, '5mC')} 10 0.00 10 0 0\n"
-    f"{bed9(300, '5mC')} 2 nan 0 0 2\n",
-    "modkit": f"{bed9(100, 'h')} 4 25.00 1 0 3 0 0 0 0\n{bed9(100, 'm')} 4 75.00 3 0 1 0 0 0 0\n"
-    f"{bed9(100, 'm', '-')} 1 0.00 0 1 0 0 0 0 0\n{bed9(200, 'm,CG,0')} 10 0.00 0 10 0 0 0 0 0\n",
-    "old modkit": f"{bed9(100, 'm')} 4~75.00~3~1~0~0~0~0~0\n{bed9(200, 'm')} 10~0.00~0~10~0~0~0~0~0\n",
-    "windows": "\ufeffchr1 101 101 75 3 1\r\n\r\nchr1 201 201 0 0 10\r\n",
-    "spreadsheet": "Run~7;;;;;\nChr;Start;End;%;M;U\nchr1;101;101;75,0;3;1;\n;;;;;\nchr1;201;201;0,0;0;10;\n"
-    "Total;302;302;75,0;3;11",
-    "gzip": gzip.compress(b"chr1\t101\t101\t75\t3\t1\nchr1\t201\t201\t0\t0\t10\n"),
-}
-
-
-@pytest.mark.parametrize("name", FORMATS)
-def test_every_format_gives_the_same_calls(tmp_path, name):
-    x = tx.read_methylation(write(tmp_path, FORMATS[name]))
-    assert sites(x) == [("chr1", 100), ("chr1", 200)]
-    assert x.values.ravel().tolist() == [0.75, 0]
-    assert x["depth"].values.ravel().tolist() == [4, 10]
-    assert x.dtype == np.float32 and "feature" not in x.coords
 
 
 def test_a_site_without_reads_is_missing_not_zero(tmp_path):
@@ -94,8 +40,10 @@ def test_bedgraph_percentages_and_fractions(tmp_path):
     high, low = "chr1 1 2 80\nchr1 5 6 0.5\nchr1 7 8 NA\n", "chr1 1 2 0.8\nchr1 5 6 0.5\n"
     np.testing.assert_allclose(tx.read_methylation(write(tmp_path, high)), [[0.8], [0.005]])
     np.testing.assert_allclose(tx.read_methylation(write(tmp_path, low)), [[0.8], [0.5]])
-    with pytest.warns(tx.TdfeWarning, match="percent=True"):
+    with pytest.raises(ValueError, match=r"s0\.txt holds percentages, and .*s1\.txt.*percent=True"):
         tx.read_methylation(write(tmp_path, high, low))
+    stated = write(tmp_path, high, low).assign(scale=[True, False])
+    np.testing.assert_allclose(tx.read_methylation(stated, percent="scale")[0], [0.8, 0.8])
     np.testing.assert_allclose(tx.read_methylation(write(tmp_path, high, low), percent=True)[0], [0.8, 0.008])
 
 
@@ -128,7 +76,7 @@ def test_strands_are_inferred_from_all_samples_together(tmp_path):
         assert len(tx.read_methylation(write(tmp_path, cov(11, 12, 13)), pool_strands=True)) == 3
     mixed = write(tmp_path, cov(102), FORMATS["bismark merged"])
     assert tx.read_methylation(mixed, pool_strands=True)["depth"].values.tolist() == [[2, 4], [0, 10]]
-    with pytest.warns(tx.TdfeWarning, match="pool_strands=True"):
+    with pytest.raises(ValueError, match=r"s1\.txt holds whole CpGs.*pool_strands=True"):
         tx.read_methylation(mixed)
 
 
@@ -136,32 +84,6 @@ def test_depth_does_not_overflow(tmp_path):
     sheet = write(tmp_path, "chr1 11 + 40000 0 CG CGA\nchr1 12 - 0 40000 CG CGT\n")
     assert tx.read_methylation(sheet)["depth"].dtype == np.uint16
     assert tx.read_methylation(sheet, pool_strands=True)["depth"].item() == 80_000
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "message"),
-    [
-        ("", {}, "no rows"),
-        ("chr1 100 200 peak 0 +\n", {}, "is not a Bismark"),
-        ("chr1 101 101 75 3 4\n", {}, "is not a Bismark"),
-        ('track~description="CpG~methylation~counts"\nchr1 100 101 7\n', {}, "depths, not levels"),
-        ("chr1 100 1100 0.5\n", {}, "not a single site"),
-        ("chr1 100 101 -2.5\n", {}, "neither a fraction nor a percentage"),
-        ("chr1 100 101 50\n", {"min_depth": 5}, "no read counts"),
-        ("chr1 100 101 50\n", {"percent": False}, "not fractions"),
-        ("chr pos N X\nchr1 101 3 4\n", {}, "chr1:101: the methylated reads"),
-        ("chr pos N X\nchr1 0 4 3\n", {}, "counts positions from 1"),
-        ("chr pos N X\nchr1 7 0 0\n", {}, "no covered site"),
-        (FORMATS["dss"] + "chr1 101 5 5\n", {}, "chr1:101 twice"),
-        (FORMATS["dss"] + "chr1 301 1,005 5\n", {}, "line 4: the depth '1,005'"),
-        (FORMATS["bismark"] + "chr1 301 30", {}, "line 3: the field 'methylated' is empty"),
-        (FORMATS["bismark"], {"context": "CHH"}, "does not state each site's context"),
-        (FORMATS["modkit"], {"modification": "a"}, "one of 'h', 'm'"),
-    ],
-)
-def test_bad_files_are_named(tmp_path, text, options, message):
-    with pytest.raises(ValueError, match=rf"s0\.txt.*{message}"):
-        tx.read_methylation(write(tmp_path, text), **options)
 
 
 def many_sites(n, seed=0):
@@ -242,14 +164,22 @@ def expected_calls(path):
     return table[table["depth"] > 0].set_index(["chrom", "start"])
 
 
-@pytest.mark.filterwarnings("ignore:.*holds whole CpGs")
-@pytest.mark.parametrize("folder", ["dss", "methylkit", "bedmethyl", "formats/methylation"])
-def test_real_files_match_pandas(shared, folder):
-    folder = shared / "data" / folder
-    paths = sorted(path for path in folder.iterdir() if path.name != "samples.tsv")
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "dss/*.txt",
+        "methylkit/*.txt",
+        "bedmethyl/*.gz",
+        "biseq_rrbs/APL1*",
+        "formats/*/*HG002*",
+        "formats/methylation/[!c]*",
+    ],
+)
+def test_real_files_match_pandas(shared, pattern):
+    paths = sorted((shared / "data").glob(pattern))
     x = tx.read_methylation(pd.DataFrame({"sample": [p.name for p in paths], "path": paths}), context="all")
     expected = pd.concat(map(expected_calls, paths), axis=1)
     assert len(x) == len(expected)
     expected = expected.loc[sites(x)]
-    np.testing.assert_allclose(x, expected["level"], atol=1e-4)
-    np.testing.assert_array_equal(x["depth"], expected["depth"].fillna(0))
+    np.testing.assert_allclose(x, expected[["level"]], atol=1e-4)
+    np.testing.assert_array_equal(x["depth"], expected[["depth"]].fillna(0))

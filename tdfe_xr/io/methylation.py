@@ -1,14 +1,17 @@
 """Per-sample methylation calls as one matrix of levels, with their depths."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.io.calls import CONTEXTS, Calls, read_calls
+from tdfe_xr.io.calls import Calls, read_calls
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome, run_starts
+from tdfe_xr.io.genomic.callers.layout import CONTEXTS
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.spill import Workspace, workspace
 from tdfe_xr.io.text import PathLike
@@ -21,35 +24,41 @@ _PIECE = 2**13
 def read_methylation(
     sheet: Any,
     *,
+    format: str | Sequence[str] | None = None,
     min_depth: int = 1,
     pool_strands: bool = False,
     context: str = "CG",
     modification: str = "m",
-    percent: bool | None = None,
+    percent: bool | str | None = None,
     store: PathLike | None = None,
     overwrite: bool = False,
 ) -> xr.DataArray:
     """Read one file of methylation calls for each sample, over the union of their sites.
 
-    The files may be Bismark coverage files or cytosine reports, bedGraph (also MethylDackel's), bedMethyl
-    (ENCODE, modkit, modbam2bed), methylKit or DSS, plain or compressed. Each is recognised by its content.
+    The files may come from Bismark, MethylDackel, modkit, modbam2bed, pb-CpG-tools, BISCUIT, BSMAP,
+    methylKit or DSS, or be bedMethyl, ALLC, CGmap, bedGraph or a plain table, and may be compressed.
 
     Parameters
     ----------
     sheet
         A sample sheet, as a file or a DataFrame, with a ``path`` column relative to the sheet. Its other
         columns become sample annotations.
+    format
+        The format of every file, such as ``"dss"``, or the columns of a plain table from left to right, such
+        as ``["chrom", "pos", "methylated", "unmethylated"]``. By default each file is recognised by its
+        content, and refused if that does not settle it.
     min_depth
         A site with fewer reads in a sample, after any pooling, is missing there.
     pool_strands
         Add up the two strands of each CpG. Where files state no strand, adjacent sites are paired over all
-        samples together.
+        samples together. Needed where some files hold whole CpGs and others single strands.
     context
-        The sites to take from cytosine reports: ``"CG"``, ``"CHG"``, ``"CHH"`` or ``"all"``.
+        The sites to take from files that state a context: ``"CG"``, ``"CHG"``, ``"CHH"`` or ``"all"``.
     modification
         The code to take from modkit and modbam2bed files: ``"m"`` for 5mC, ``"h"`` for 5hmC, and so on.
     percent
-        Whether four-column bedGraphs hold percentages. By default a file does if any value is above 1.
+        Whether four-column bedGraphs hold percentages, or a column of the sheet that says so for each file.
+        By default they do if each has a value above 1, and do not if none has.
     store
         Stream into this Zarr store, in memory that does not grow with the samples, and open it lazily.
     overwrite
@@ -62,15 +71,19 @@ def read_methylation(
         with ``chrom``, ``start`` and ``end`` (zero-based, half-open). If every file has read counts, the
         coordinate ``depth`` holds them, with 0 where the level is missing.
     """
-    check_choice("context", context, CONTEXTS)
+    check_choice("context", context, (*CONTEXTS, "all"))
     if pool_strands and context != "CG":
         raise ValueError("Only CpGs have two strands to pool. Leave out pool_strands= or context=.")
     samples, paths = read_file_sheet(sheet)
-    genome, cohort = Genome(), _Cohort(min_depth, pool_strands, percent)
+    genome, cohort = Genome(), _Cohort(min_depth, pool_strands)
+    in_percent = _in_percent(samples, percent)
     with workspace(store, overwrite) as work:
         for sample, path in enumerate(progress(paths, "Reading")):
-            work.put(sample, cohort.add(read_calls(path, genome, context, modification), path))
-        cohort.warn_of_mixtures()
+            work.put(
+                sample,
+                cohort.add(read_calls(path, genome, context, modification, format), path, in_percent[sample]),
+            )
+        cohort.warn_of_lost_depths()
         if pool_strands:
             cohort.pool(work)
         loci = cohort.loci
@@ -93,11 +106,23 @@ def read_methylation(
         return work.deliver(from_matrix(levels, samples, sites, depth=depths))
 
 
+def _in_percent(samples: pd.DataFrame, percent: bool | str | None) -> list[bool | None]:
+    """For each file, whether it is said to hold percentages."""
+    if not isinstance(percent, str):
+        return [percent] * len(samples)
+    check_choice("percent", percent, samples.columns)
+    if not pd.api.types.is_bool_dtype(samples[percent]):
+        raise ValueError(
+            f"percent= names the column {percent!r}, which must hold TRUE or FALSE for each file."
+        )
+    return [None if pd.isna(flag) else bool(flag) for flag in samples[percent]]
+
+
 class _Cohort:
     """What is remembered of all files while they are read one at a time."""
 
-    def __init__(self, min_depth: int, pool_strands: bool, percent: bool | None) -> None:
-        self.min_depth, self.pool_strands, self.percent = min_depth, pool_strands, percent
+    def __init__(self, min_depth: int, pool_strands: bool) -> None:
+        self.min_depth, self.pool_strands = min_depth, pool_strands
         self.loci = self.cpgs = self.unstranded = np.empty(0, np.int64)
         self.deepest = 0
         self.widths: list[int] = []
@@ -105,14 +130,19 @@ class _Cohort:
         self.scales: dict[bool, PathLike] = {}  # a bedGraph in percent, and one in fractions
         self.merged: dict[bool, PathLike] = {}  # a file of whole CpGs, and one of single cytosines
 
-    def add(self, calls: Calls, path: PathLike) -> dict[str, np.ndarray]:
+    def add(self, calls: Calls, path: PathLike, percent: bool | None) -> dict[str, np.ndarray]:
         """Take note of a file, and return what to keep of it."""
         if not len(calls.loci):
             raise ValueError(f"{path} has no covered site. Remove it from the sample sheet.")
         if not calls.has_depth:
-            self._scale(calls, path)
+            self._scale(calls, path, percent)
         self.widths.append(calls.width)
         self.merged[calls.merged] = path
+        if len(self.merged) > 1 and not self.pool_strands:
+            raise ValueError(
+                f"{self.merged[True]} holds whole CpGs and {self.merged[False]} single positions. "
+                "Pass pool_strands=True to compare like with like."
+            )
         arrays = {"loci": calls.loci, "methylated": calls.methylated, "depth": calls.depth}
         if not self.pool_strands:
             return self._admit(arrays)
@@ -122,17 +152,23 @@ class _Cohort:
         self.unstranded = _union(self.unstranded, calls.loci[unstranded])
         return arrays
 
-    def _scale(self, calls: Calls, path: PathLike) -> None:
+    def _scale(self, calls: Calls, path: PathLike, percent: bool | None) -> None:
         if self.min_depth > 1:
             raise ValueError(f"{path} has no read counts, so min_depth cannot be applied. Leave it out.")
         self.without_depth.append(path)
         highest = calls.methylated.max()
-        if self.percent is False and highest > 1:
+        if percent is False and highest > 1:
             raise ValueError(f"{path} has levels up to {highest:g}, which are not fractions. Drop percent=.")
-        if self.percent or highest > 1:
+        if percent or highest > 1:
             calls.methylated /= 100
-        if self.percent is None and highest > 0:
+        if percent is None and highest > 0:
             self.scales[bool(highest > 1)] = path
+        if len(self.scales) > 1:
+            raise ValueError(
+                f"{self.scales[True]} holds percentages, and {self.scales[False]}, with no value above 1, "
+                "could hold those or fractions. If all hold percentages, pass percent=True. Otherwise give "
+                "the sheet a column of TRUE and FALSE, and name it in percent=."
+            )
 
     def _admit(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if self.min_depth > 1:
@@ -142,21 +178,11 @@ class _Cohort:
         self.deepest = max(self.deepest, int(arrays["depth"].max(initial=0)))
         return arrays
 
-    def warn_of_mixtures(self) -> None:
-        """Say where the files differ in a way that changes the result."""
+    def warn_of_lost_depths(self) -> None:
+        """Say if some files' read counts go unused."""
         if 0 < len(self.without_depth) < len(self.widths):
             warn(
                 f"There are no read counts in {listing(self.without_depth, 3)}, so no sample keeps its depth."
-            )
-        if len(self.scales) > 1:
-            warn(
-                f"{self.scales[True]} was read as percentages and {self.scales[False]}, with no value above "
-                "1, as fractions. If all hold percentages, pass percent=True."
-            )
-        if len(self.merged) > 1 and not self.pool_strands:
-            warn(
-                f"{self.merged[True]} holds whole CpGs and {self.merged[False]} single positions. "
-                "Pass pool_strands=True to compare like with like."
             )
 
     def pool(self, work: Workspace) -> None:

@@ -1,0 +1,1 @@
+"""Formats of genomic files, one to a module."""

@@ -1,0 +1,92 @@
+"""What a format of methylation calls declares, and the evidence that several formats share."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import pandas as pd
+
+from tdfe_xr.io.formats import places_of
+from tdfe_xr.io.records import Head
+
+CONTEXTS = ("CG", "CHG", "CHH")
+WIDEST_SITE = 3  # both strands of a CHG
+FIELD_TYPES: dict[str, type] = {
+    "chrom": str,
+    "start": int,
+    "end": int,
+    "strand": str,
+    "context": str,
+    "modification": str,
+    "depth": int,
+    "effective_depth": float,
+    "methylated": int,
+    "unmethylated": int,
+    "other": int,  # reads with another modification
+    "fraction": float,
+    "percent": float,
+    "level": float,  # a fraction or a percentage
+}
+_NOT_G = "[ACTHMWY]"  # in IUPAC's codes
+
+
+def context_of(bases: str) -> str:
+    """The context of the cytosine that these bases start with; the bases if they leave it open."""
+    patterns = ("CP?G", f"C{_NOT_G}G", f"C{_NOT_G}{_NOT_G}")
+    found = (
+        name for name, pattern in zip(CONTEXTS, patterns, strict=True) if re.match(pattern, bases.upper())
+    )
+    return next(found, bases)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a file keeps each field, and what its rows mean."""
+
+    places: dict[str, int]
+    one_based: bool = False
+    merged: bool = False  # each row is known to hold both strands of a CpG
+    repeats_sites: bool = False
+    context_of: Callable[[str], str] = context_of
+
+
+def in_order(fields: str) -> dict[str, int]:
+    """The places of fields that are written from left to right, with ``_`` for an unused column."""
+    return places_of(fields.split())
+
+
+def spans(head: Head) -> pd.Series:
+    """The third column less the second: in BED, each row's width."""
+    is_whole = [len(row) > 3 for row in head.rows]  # a file may be cut in the middle of a number
+    return (head.numbers(2) - head.numbers(1))[is_whole].dropna()
+
+
+def lists_sites(head: Head, narrowest: int = 1) -> bool:
+    """Whether the second and third columns are the ends of single sites."""
+    widths = spans(head)
+    return bool(len(widths) and widths.between(narrowest, WIDEST_SITE).mean() > 0.9)
+
+
+def holds_only(head: Head, place: int, labels: Collection[str]) -> bool:
+    """Whether a column holds these labels and no others, in any letter case."""
+    found = {text.upper() for text in head.texts(place)}
+    return bool(found) and found <= {label.upper() for label in labels}
+
+
+def are_numeric(head: Head, *places: int) -> bool:
+    """Whether all these columns hold numbers."""
+    return all(map(head.is_numeric, places))
+
+
+def states_level(stated: pd.Series, level: pd.Series) -> bool:
+    """Whether a column is this level, as a fraction or a percentage, up to rounding."""
+    wrong = ((stated - 100 * level).abs() > 1) & ((stated - level).abs() > 0.01)
+    return bool(wrong.mean() < 0.05)
+
+
+def counts_explain(head: Head, stated: int, methylated: int, *others: int) -> bool:
+    """Whether one column is the share of the methylated reads among the counts in these columns."""
+    counts = [head.numbers(place) for place in (methylated, *others)]
+    return are_numeric(head, methylated, *others) and states_level(
+        head.numbers(stated), counts[0] / sum(counts)
+    )
