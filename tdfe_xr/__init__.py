@@ -4,9 +4,9 @@ from tdfe_xr import accessors, datasets
 from tdfe_xr.downstream.pseudobulk import pseudobulk
 from tdfe_xr.io.coverage import read_coverage
 from tdfe_xr.io.methylation import read_methylation
-from tdfe_xr.io.quantifications import read_quantifications
 from tdfe_xr.io.store import load
-from tdfe_xr.io.tables import read_table
+from tdfe_xr.io.tables.matrix import read_table
+from tdfe_xr.io.tables.quantifications import read_quantifications
 from tdfe_xr.messages import TdfeWarning
 from tdfe_xr.steps.layers import combine
 from tdfe_xr.steps.matrix import from_matrix

@@ -17,7 +17,7 @@ from tdfe_xr.downstream.files import open_anndata
 from tdfe_xr.io import store
 from tdfe_xr.io.export import staged, write_table
 from tdfe_xr.io.sheets import read_sheet
-from tdfe_xr.io.tables import read_table
+from tdfe_xr.io.tables.matrix import FORMATS, read_table
 from tdfe_xr.messages import TdfeWarning, listing
 from tdfe_xr.steps import convert, state
 from tdfe_xr.steps.labels import as_coords, features_first, sample_table
@@ -26,7 +26,7 @@ from tdfe_xr.steps.significance import NAIVE, check_share
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 _FIGURES = (".png", ".pdf", ".svg")
-_TABLE_OPTIONS = ("features", "depth", "annotations", "one_based", "decimal", "worksheet")
+_TABLE_OPTIONS = ("format", "features", "depth", "annotations", "one_based", "decimal", "worksheet")
 _EXAMPLES = """\
 examples:
   tdfe counts.csv -s samples.csv -c dex treated control -o genes.tsv
@@ -92,6 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--label", metavar="COLUMN", help="the feature annotation that names genes in the figure")
 
     add = parser.add_argument_group("reading a table").add_argument
+    add("--format", choices=list(FORMATS), help="the table's format (default: told from its content)")
     add("--features", metavar="FILE", help="feature annotations or a probe manifest, joined by id")
     add("--depth", metavar="FILE", help="total reads; DATA then holds methylated reads")
     add("--annotations", **names, help="columns of numbers that are not samples")

@@ -130,3 +130,11 @@ def test_help_and_bad_options(arguments, status, text, capsys):
         main(arguments.split())
     out, err = capsys.readouterr()
     assert stop.value.code == status and text in out + err and err.count("\n") == bool(status)
+
+
+def test_a_format_can_be_named(x, capsys):
+    x.to_pandas().add_suffix(".AVG_Signal").rename_axis("TargetID").to_csv("report.csv")
+    assert main(f"report.csv -s samples.csv --format genomestudio {ASK}".split()) == 0
+    check_table(x)
+    assert main(f"report.csv -s samples.csv --format gct {ASK}".split()) == 1
+    assert "is not GCT" in (error := capsys.readouterr().err) and "Drop --format." in error

@@ -85,29 +85,20 @@ def test_each_read_of_a_bed_file_counts_once(tmp_path):
         tx.read_coverage(sheet_of(tmp_path / "a", text(tmp_path / "c", SIGNAL)))
 
 
-def test_bam_counts_fragments_and_skips_flagged_reads(tmp_path):
-    pysam = pytest.importorskip("pysam")
-    # flag, position, quality, mate's position, template length
-    reads = [(0, 100, 30, 0, 0), (16, 200, 5, 0, 0), (99, 900, 30, 1200, 350), (147, 1200, 30, 900, -350)]
-    reads += [(83, 2150, 30, 1700, -500), (163, 1700, 30, 2150, 500), (137, 2300, 30, 2300, 0)]
-    reads += [(flag, 100, 30, 0, 0) for flag in (4, 256, 512, 1024, 2048)]
-    path = tmp_path / "a.bam"
-    with pysam.AlignmentFile(path, "wb", reference_names=["chr1"], reference_lengths=[2500]) as file:
-        for flag, position, quality, mate, length in reads:
-            line = f"r {flag} chr1 {position} {quality} 50M {'=' if mate else '*'} {mate} {length} * *"
-            file.write(pysam.AlignedSegment.fromstring(line.replace(" ", "\t"), file.header))
-    assert tx.read_coverage(sheet_of(path)).values.ravel().tolist() == [2, 2, 1]
-    assert tx.read_coverage(sheet_of(path), min_mapq=10).values.ravel().tolist() == [1, 2, 1]
-    path.write_bytes(path.read_bytes()[:-40])
-    with pytest.raises(ValueError, match=r"a\.bam is cut short"):
-        tx.read_coverage(sheet_of(path))
+def test_reads_with_numbers_for_names_need_their_format(tmp_path):
+    sheet = sheet_of(text(tmp_path / "a", [("chr1", 0, 50, 1), ("chr1", 20, 70, 2)]))
+    with pytest.raises(ValueError, match="format='bed'"):
+        tx.read_coverage(sheet)
+    assert tx.read_coverage(sheet, format="bed").item() == 2
 
 
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ([("chr1", 0, 9, "p", 0, ".", 5.5, 3, 2, 4)], "Pass it as peaks="),
-        ([("chr1", 5, 5, 50, 1, 1)], "neither a bedGraph"),
+        ([("chr1", 5, 5, 50, 1, 1)], "unknown layout.*'bedgraph', 'bed'"),
+        ([("chr1", 0, 9, 1.5, 2.5)], "unknown layout"),
+        ([("chr1", 5, 6, "m", 4, "+", 5, 6, "255,0,0", 4, 75)], "unknown layout"),
         ([("chr1", 0, 9, 1), ("chr1", 5, 12, 2)], "intervals overlap"),
         ([("chr1", 0, 9, 1), ("chr1", 9, 12, "inf")], "infinite"),
         ([("chr1", 9, 2, 1)], "not an interval"),

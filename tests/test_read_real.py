@@ -152,9 +152,25 @@ def test_star(data):
 def test_transcripts(data, program, column):
     paths = sorted((data / "formats" / program).glob("SRR*/*"))
     mapping = data / "formats/kallisto/Homo_sapiens.GRCh38.tx2gene.tsv.gz"
-    x = tx.read_quantifications(files(paths), transcripts=mapping)
+    x = tx.read_quantifications(files(paths), transcripts=mapping, length_scaling=False)
     genes = {transcript.split(".")[0]: gene for transcript, gene in read(mapping).to_numpy()}
     counts = pd.concat([read(path, index_col=0)[column] for path in paths], axis=1)
     of_transcript = pd.Series([genes.get(name.split(".")[0]) for name in counts.index], counts.index)
     np.testing.assert_allclose(x.sortby("feature"), counts.groupby(of_transcript).sum())
     assert x.attrs["unmapped_transcripts"] == of_transcript.isna().sum()
+
+    # The definition starts from the program's own TPM, which the reader does not use.
+    tables = [
+        read(path, index_col=0).rename(columns={"TPM": "tpm", "EffectiveLength": "eff_length"})
+        for path in paths
+    ]
+    tpm, lengths = (
+        pd.concat([table[name] for table in tables], axis=1, keys=[0, 1]) for name in ("tpm", "eff_length")
+    )
+    abundance = tpm.groupby(of_transcript).sum()
+    length = ((tpm * lengths).groupby(of_transcript).sum() / abundance).mean(axis=1).fillna(0)
+    scaled = abundance.mul(length, axis=0)
+    expected = (scaled * x.sum("feature").values / scaled.sum()).to_numpy()
+    found = tx.read_quantifications(files(paths), transcripts=mapping).sortby("feature").values
+    is_read = (x.sortby("feature").values >= 1).all(axis=1)  # below that, the files' rounding tells
+    np.testing.assert_allclose(found[is_read], expected[is_read], rtol=0.01)

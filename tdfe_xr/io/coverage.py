@@ -11,12 +11,13 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, merge_spans
+from tdfe_xr.io.genomic import bed
 from tdfe_xr.io.intervals import NAME, Intervals, describe, read_intervals, read_lengths
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.spill import workspace
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.io.tracks import Features, Text, Track, open_track
-from tdfe_xr.messages import progress, warn
+from tdfe_xr.messages import check_choice, progress, warn
 from tdfe_xr.numerics.threads import allowed_threads
 from tdfe_xr.steps.matrix import from_matrix
 
@@ -29,6 +30,7 @@ def read_coverage(
     sheet: Any,
     bin_size: int = 1000,
     *,
+    format: str | None = None,
     peaks: Intervals | Sequence[Intervals] | None = None,
     chrom_sizes: PathLike | Mapping[str, int] | None = None,
     min_mapq: int = 0,
@@ -48,6 +50,8 @@ def read_coverage(
     bin_size
         Bases in a bin. A chromosome's last bin is shorter if its length is known. More than 500 million
         bins are refused.
+    format
+        ``"bedgraph"`` or ``"bed"``, for text files whose content does not settle it.
     peaks
         Measure these in place of bins: a BED, narrowPeak or broadPeak file, or a DataFrame with ``chrom``,
         ``start`` and ``end``. They keep their order, and their names as ``peak``. The peaks of a list of
@@ -57,7 +61,7 @@ def read_coverage(
         from the files; bedGraph and BED state none, so bins then end with the last signal.
     min_mapq
         The lowest mapping quality of a BAM read that counts. Duplicates and secondary, supplementary and
-        failed alignments never count, and a pair counts once.
+        failed alignments never count, and a pair counts once if either mate does.
     store
         Stream into this Zarr store, in memory that does not grow with the samples, and open it lazily.
     overwrite
@@ -70,9 +74,10 @@ def read_coverage(
     """
     if not isinstance(bin_size, Real) or not 1 <= float(bin_size) <= _WIDEST_BIN or bin_size % 1:
         raise ValueError(f"bin_size={bin_size!r} must be a whole number of bases, such as 1000.")
+    check_choice("format", format, (None, *bed.FORMATS))
     samples, paths = read_file_sheet(sheet)
     with workspace(store, overwrite) as work:
-        genome, tracks = Genome(), [open_track(path, min_mapq) for path in paths]
+        genome, tracks = Genome(), [open_track(path, min_mapq, format) for path in paths]
         if len(kinds := {track.counts_reads: track.path for track in tracks}) > 1:
             warn(f"{kinds[True]} gives read counts and {kinds[False]} mean signal, which differ in scale.")
         if chrom_sizes is not None:

@@ -17,9 +17,10 @@ _HEAD_ROWS = 100
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how xlsx and xls files begin, whatever their names
 # A sample called #1, and a spreadsheet's #N/A or #NAME?, are not comments.
 _COMMENT = re.compile(r'\s*"?(#(?!\d+(?![\d.])|N/A|[A-Z/0]+[!?])|![A-Za-z]|```)')
-_SECTION = re.compile(r"\[(\w+)\]")  # of Illumina's manifests and sample sheets
+_SECTION = re.compile(r"\[[\w ]+\]")  # of Illumina's manifests, reports and sample sheets
+_TABLE_SECTION = re.compile(r"(?i)\[(Assay|Data|(Sample|Group) \w+ Profile)\]")
 _ID_HEADING = re.compile(r"(?i)\s*(gene|probe|feature|sample)?[ _]?(id)?\s*")
-_GCT_VERSIONS = ("#1.2", "#1.3")
+GCT_VERSIONS = ("#1.2", "#1.3")
 
 Row = list[str]
 
@@ -28,6 +29,7 @@ Row = list[str]
 class Grid:
     """A table whose cells have no meaning yet."""
 
+    path: PathLike
     header: Row  # the first row, which may turn out to be data
     columns: list[Any]  # Arrow chunked arrays of trimmed text, or of numbers
     notes: list[Row]  # the titles and comments around the table
@@ -39,6 +41,10 @@ class Grid:
 
         pairs = zip(self.header, self.columns, strict=True)
         self.columns = [pa.chunked_array([[cell], *cells.chunks], pa.string()) for cell, cells in pairs]
+
+    def keep_columns(self, places: list[int]) -> None:
+        """Keep these columns, in this order."""
+        self.header, self.columns = [self.header[at] for at in places], [self.columns[at] for at in places]
 
     def take(self, rows: Any) -> None:
         """Keep the rows of a boolean mask."""
@@ -67,7 +73,8 @@ def read_grid(
     used = [at for at, name in enumerate(header) if name or not is_missing(columns[at]).all() or at == 0]
     if len(used) > 1 and not header[0] and len(columns[0]) and matches(columns[0], "").all():
         del used[0]
-    grid.header, grid.columns = [header[at] for at in used], [columns[at] for at in used]
+    grid.header, grid.columns = header, columns
+    grid.keep_columns(used)
     return grid
 
 
@@ -103,9 +110,9 @@ def _has_numbers(row: Row) -> bool:
 def _find_header(path: PathLike, rows: list[Row]) -> int:
     """Which of a file's first rows starts the table."""
     for at, row in enumerate(rows[:-1]):
-        if row and row[0].strip() in ("[Assay]", "[Data]"):
+        if row and _TABLE_SECTION.fullmatch(row[0].strip()):
             return at + 1
-    if len(rows) > 2 and rows[0] and rows[0][0].strip() in _GCT_VERSIONS:
+    if len(rows) > 2 and rows[0] and rows[0][0].strip() in GCT_VERSIONS:
         return 2
     content = [at for at, row in enumerate(rows) if _filled(row) and not _is_comment(row)]
     if not content:
@@ -177,7 +184,7 @@ def _read_workbook(path: PathLike, worksheet: str | None) -> Grid:
     notes = head[:at]
     body = list(_table_rows(rows[at + 1 :], notes))
     columns = [pa.chunked_array([[row[at] for row in body]], pa.string()) for at in range(len(rows[0]))]
-    return Grid(head[at], columns, notes, None if typed_out else ".")
+    return Grid(path, head[at], columns, notes, None if typed_out else ".")
 
 
 def _split(lines: Iterable[str], separator: str) -> Any:
@@ -243,7 +250,7 @@ def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> 
             f"{path} has a quote that is not closed, so its rows run together. Remove that quote."
         )
     columns = table or [pa.chunked_array([], pa.string())] * width
-    return Grid(header, columns, notes, None)
+    return Grid(path, header, columns, notes, None)
 
 
 def _name_row_names(path: PathLike, header: Row, row: Row) -> Row:

@@ -7,14 +7,47 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
+from tdfe_xr.io.chromosomes import POSITION_MASK, chrom_key
 from tdfe_xr.io.sheets import plain_name
 
 # Plain names, best first
-CHROM_NAMES = ("chrom", "chr", "chromosome", "chromosomename", "seqnames", "seqname", "contig", "cpgchrm")
-START_NAMES = ("start", "chromstart", "startposition", "genestartbp", "cpgbeg")
-END_NAMES = ("end", "chromend", "stop", "endposition", "geneendbp", "cpgend")
+CHROM_NAMES = (
+    "chrom",
+    "chr",
+    "chromosome",
+    "chromosomename",
+    "chromosomescaffoldname",
+    "seqnames",
+    "seqname",
+    "contig",
+    "cpgchrm",
+)
+START_NAMES = ("start", "chromstart", "startposition", "genestartbp", "cpgbeg", "txstart")
+END_NAMES = ("end", "chromend", "stop", "endposition", "geneendbp", "cpgend", "txend")
 SITE_NAMES = ("pos", "position", "mapinfo")
 UNPLACED = -1  # start and end of a feature without a position
+
+# Plain headings that give a format away, and whether it counts from 1
+_FORMAT_MARKS = (
+    ({"chromstart"}, False),  # BED: https://genome.ucsc.edu/FAQ/FAQformat.html#format1
+    ({"txstart"}, False),  # UCSC's gene tables: https://genome.ucsc.edu/FAQ/FAQformat.html#format9
+    ({"cpgbeg"}, False),  # https://zwdzwd.github.io/InfiniumAnnotation
+    ({"seqnames"}, True),  # GRanges: https://bioconductor.org/packages/GenomicRanges/
+    ({"length", "pileup"}, True),  # MACS's peaks.xls: https://macs3-project.github.io/MACS/docs/callpeak.html
+    ({"length", "summit", "tags"}, True),  # the same, before MACS 2
+    ({"genestartbp"}, True),  # BioMart: https://www.ensembl.org/info/data/biomart/
+    ({"chromosomename", "startposition"}, True),  # the same, through biomaRt
+    (
+        {"geneid", "chr", "start", "end", "strand"},
+        True,
+    ),  # SAF and featureCounts: https://subread.sourceforge.net
+)
+
+
+def counts_from_one(names: Iterable[Any]) -> bool | None:
+    """Whether the format with these headings counts positions from 1; None if the format is not known."""
+    plain = set(map(plain_name, names))
+    return next((one_based for marks, one_based in _FORMAT_MARKS if marks <= plain), None)
 
 
 def position_columns(names: Iterable[Any]) -> list[Any]:
@@ -31,28 +64,32 @@ def position_columns(names: Iterable[Any]) -> list[Any]:
 def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like: bool) -> pd.DataFrame:
     """The table with ``chrom``, ``start`` and ``end`` in place of its own position columns.
 
-    Unless ``one_based`` or the numbers say otherwise, intervals are zero-based in a ``bed_like`` table,
-    and everything else is one-based.
+    ``one_based`` decides the base, or else the format. Where neither does and the numbers prove nothing,
+    intervals are zero-based in a ``bed_like`` table, and everything else is one-based.
     """
     if not (names := position_columns(table.columns)):
         return table
     chrom, start, end = table[names[0]], table[names[1]], table[names[-1]]
     if pd.api.types.is_numeric_dtype(chrom):
-        chrom = chrom.astype("Int64").astype("string").astype(object)
+        chrom = chrom.map("{:.15g}".format, na_action="ignore").astype(object)
     if _lists_exons(chrom, start, end):
         chrom, start, end = _span_exons(chrom, start, end)
     starts, ends = _to_positions(start, where), _to_positions(end, where)
-    # Illumina puts a probe that it could not map on chromosome 0.
-    placed = (chrom.notna() & (chrom != "0")).to_numpy() & ~np.isnan(starts + ends)
+    codes, chroms = pd.factorize(chrom.astype(object))
+    # Illumina puts a probe that it could not map at position 0, mostly of chromosome 0.
+    on_zero = np.isin(codes, np.flatnonzero([chrom_key(name) == "0" for name in chroms]))
+    unmapped = (ends == 0) & (on_zero | (plain_name(names[1]) == "mapinfo"))
+    placed = (codes >= 0) & ~np.isnan(starts + ends) & ~unmapped
     codes, chroms = pd.factorize(chrom.astype(object).where(placed))
+    if one_based is None:
+        one_based = (
+            True if plain_name(names[1]) in SITE_NAMES else counts_from_one([table.index.name, *table])
+        )
     if one_based is not None:
         shift = (int(one_based), 0)
     elif len(names) == 2:
-        shift = (int(plain_name(names[1]) != "chromstart" and not (starts[placed] == 0).any()), 0)
+        shift = (int(not (starts[placed] == 0).any()), 0)
     else:
-        bed_like = plain_name(names[1]) in ("chromstart", "cpgbeg") or (
-            bed_like and plain_name(names[0]) != "seqnames"
-        )
         shift = _infer_shift(codes[placed], starts[placed], ends[placed]) or (int(not bed_like), 0)
     starts = starts - shift[0]
     ends = starts + 1 if len(names) == 2 else ends + shift[1]
@@ -71,7 +108,8 @@ def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like:
 
 def _to_positions(column: pd.Series, where: Any) -> np.ndarray:
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if (wrong := column.notna().to_numpy() & (numbers != np.rint(numbers))).any():
+    is_position = (numbers == np.rint(numbers)) & (np.abs(numbers) < POSITION_MASK)
+    if (wrong := column.notna().to_numpy() & ~is_position).any():
         raise ValueError(
             f"Column {column.name!r} of {where} has {str(column[wrong].iloc[0])!r}, which is not a position. "
             "Write whole numbers, with no separators."

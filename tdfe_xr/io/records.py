@@ -44,6 +44,11 @@ class Head:
         """Fields in a row."""
         return max(map(len, self.rows))
 
+    @property
+    def widest(self) -> int:
+        """Fields in a row, with the named columns that are empty in the first rows."""
+        return max(self.width, len(self.header))
+
     def texts(self, place: int) -> list[str]:
         """The first values of a column."""
         return [row[place] for row in self.rows if place < len(row)]
@@ -119,7 +124,7 @@ def _is_data(row: list[str]) -> bool:
 
 def read_blocks(head: Head, columns: Columns) -> Iterator[pd.DataFrame]:
     """Some columns of every row, a few megabytes of text at a time."""
-    if (needed := max(place for place, _ in columns.values()) + 1) > head.width:
+    if (needed := max(place for place, _ in columns.values()) + 1) > head.widest:
         raise ValueError(f"{head.path} has {head.width} columns, but {needed} are needed. Check its format.")
     line = len(head.preamble) + 1
     with open_bytes(head.path) as stream:
@@ -153,7 +158,7 @@ def _parse_clean(block: bytes, head: Head, columns: Columns) -> pd.DataFrame | N
             ),
             arrow.ConvertOptions(column_types=wanted, include_columns=list(wanted), null_values=_MISSING),
         )
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowKeyError):
         return None
     rows = pd.DataFrame(
         {name: table[f"f{place}"].to_pandas() for name, (place, _) in columns.items()}, copy=False
@@ -178,14 +183,14 @@ def _parse_untidy(block: bytes, head: Head, columns: Columns, first_line: int) -
         lines = [line.decode() for line in block.splitlines()]
     except UnicodeDecodeError as error:
         raise not_utf8(head.path) from error
-    width, values = head.width, []
+    width, values = head.widest, []
     for number, line in enumerate(lines, first_line):
         if _REMARK.match(line) or line.strip() in map(str.strip, head.preamble[-1:]):
             continue
         fields = _split(line, head.separator)
         try:
-            if len(fields) > max(width, len(head.header)):
-                raise ValueError(f"it has {len(fields)} fields, and the first rows have {width}")
+            if len(fields) > width:
+                raise ValueError(f"it has {len(fields)} fields, and the first rows have {head.width}")
             fields += [""] * (width - len(fields))
             values.append([_convert(fields[place], kind, name) for name, (place, kind) in columns.items()])
         except ValueError as error:

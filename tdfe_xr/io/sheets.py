@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
-from tdfe_xr.io.cells import ID_NAME, is_number, matches, tidy, to_annotation, to_labels
+from tdfe_xr.io.cells import ID_NAME, is_missing, is_number, matches, tidy, to_annotation, to_labels
 from tdfe_xr.io.grid import Grid, is_row_numbers, read_grid
 from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import listing, warn
@@ -19,6 +19,7 @@ Sheet: TypeAlias = PathLike | pd.DataFrame
 _PATH = "path"
 _SAMPLE_NAMES = ("sample", "sampleid", "samplename", "id", "name", "run")  # best first
 _HEADINGS = (*_SAMPLE_NAMES, _PATH, "file", "group", "condition")
+_OF_A_LANE = re.compile(r"(fastq|md5|lane|run|flowcell|experiment|read(group|count)|basecount).*")
 
 
 def plain_name(name: Any) -> str:
@@ -46,9 +47,12 @@ def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
         for at, (_, column) in enumerate(source.items()):
             if pd.api.types.infer_dtype(column) == "string":
                 sheet.isetitem(at, column.str.strip().array)
-        return sheet
+        return _merge_lanes(sheet, "the sample sheet")
     grid = read_grid(source)
-    if _lacks_header(grid, ids):
+    if name := _heading_beside_row_names(grid, ids):
+        grid.demote_header()
+        grid.header = ["", name]
+    elif _lacks_header(grid, ids):
         grid.demote_header()
         grid.header = [schema.SAMPLE, "group", *[""] * len(grid.header)][: len(grid.header)]
         grid.header = _names(grid)
@@ -58,18 +62,61 @@ def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
             ~matches(grid.columns[0], "(?i:totals?:?)") | np.isin(grid.columns[0].to_pylist(), list(ids))
         )
     sheet = _to_frame(source, grid, schema.SAMPLE)
-    for name in sheet.columns[1:]:
-        if sheet[name].dtype == object and plain_name(name) != _PATH and not ID_NAME.search(name):
-            _check_levels(f"Column {name!r} of {source}", sheet[name].dropna())
-    return sheet
+    for name, cells in zip(sheet.columns[1:], grid.columns[1:], strict=True):
+        where = f"Column {name!r} of {source}"
+        if sheet[name].dtype == float and (alike := _equal_as_numbers(cells, sheet[name])):
+            sheet[name] = to_labels(cells, is_missing(cells))
+            warn(
+                f"{where} is read as labels, to keep {listing(alike)} apart. "
+                "If they are one, spell them alike."
+            )
+        elif sheet[name].dtype == object and plain_name(name) != _PATH and not ID_NAME.search(name):
+            _check_levels(where, sheet[name].dropna(), has_na=matches(cells, "NA")[sheet[name].isna()].any())
+    return _merge_lanes(sheet, source)
 
 
-def _check_levels(where: str, labels: pd.Series) -> None:
+def _equal_as_numbers(cells: Any, numbers: pd.Series) -> list[str]:
+    """Labels such as 1.1 and 1.10, which one number would merge. 1 and 1.0 are that number."""
+    spellings = pd.DataFrame({"text": cells.to_pylist(), "number": numbers}).dropna().drop_duplicates()
+    spellings = spellings[spellings["text"].str.fullmatch(r"[1-9]\d*[.,]\d*[1-9]0*")]
+    return spellings.loc[spellings["number"].duplicated(keep=False), "text"].tolist()
+
+
+def _merge_lanes(sheet: pd.DataFrame, where: Any) -> pd.DataFrame:
+    """One row a sample, where a sheet has one for each FASTQ file, as nf-core's do.
+
+    https://nf-co.re/rnaseq/docs/usage#samplesheet-input
+    """
+    names = {plain_name(name): name for name in sheet.columns}
+    if not {schema.SAMPLE, "fastq1"} <= set(names):
+        return sheet
+    key = names[schema.SAMPLE]
+    if not sheet[key].duplicated().any() or sheet.duplicated([key, names["fastq1"]]).any():
+        return sheet
+    samples, merged = sheet.groupby(key, sort=False, dropna=False, observed=True), sheet.drop_duplicates(key)
+    for name in sheet.columns.drop(key):
+        if (differs := samples[name].nunique(dropna=False) > 1).any():
+            if not _OF_A_LANE.fullmatch(plain_name(name)):
+                raise ValueError(
+                    f"Sample {listing(differs.index[differs])} is listed twice in {where}, with different "
+                    f"values of {name!r}. Make its lanes agree, or remove that column."
+                )
+            lanes = samples[name].agg(lambda cells: ";".join(map(str, cells.dropna())))
+            merged = merged.assign(**{name: lanes.to_numpy()})
+    return merged.reset_index(drop=_is_counted(sheet))
+
+
+def _check_levels(where: str, labels: pd.Series, has_na: bool) -> None:
     """Warn of the slips that would change a design in silence."""
     levels = pd.Series(labels.unique(), dtype=object)
     folded = levels.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
     if len(alike := levels[folded.duplicated(keep=False)]):
         warn(f"{where} has {listing(alike)} as separate levels. If they are one, spell them alike.")
+    if has_na and len(levels) and all(re.fullmatch("[A-Z]{2,3}", str(level)) for level in levels):
+        warn(
+            f"{where} has NA beside the codes {listing(levels)}. It is read as missing, so those samples "
+            "drop out of a contrast. If it is a level, rename it; if not, empty its cells."
+        )
     words = [level for level in levels if not is_number(level)]
     if 0 < 2 * len(words) < len(levels) and not any(re.match(r"0\d", level) for level in levels):
         warn(
@@ -149,6 +196,15 @@ def _strip(label: Any) -> Any:
 def _is_counted(sheet: pd.DataFrame) -> bool:
     """Whether the index holds row numbers, perhaps filtered or shuffled, rather than ids."""
     return sheet.index.name is None and pd.api.types.is_integer_dtype(sheet.index)
+
+
+def _heading_beside_row_names(grid: Grid, ids: Collection[str]) -> str | None:
+    """The one heading that R's write.table puts above two columns, which looks like a title."""
+    above = grid.notes[-1] if grid.notes else []
+    if len(grid.header) != 2 or len(above) != 1 or not re.fullmatch(r"\w[\w.]*", name := above[0].strip()):
+        return None
+    is_heading = plain_name(name) in _HEADINGS and not set(map(plain_name, grid.header)) & set(_HEADINGS)
+    return name if is_heading or _lacks_header(grid, ids) else None
 
 
 def _lacks_header(grid: Grid, ids: Collection[str]) -> bool:

@@ -16,14 +16,16 @@ import numpy as np
 from tdfe_xr import schema
 from tdfe_xr.io import bigwig_worker
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
-from tdfe_xr.io.intervals import interval_blocks, interval_columns
+from tdfe_xr.io.genomic import bed
+from tdfe_xr.io.genomic.fragments import midpoints
+from tdfe_xr.io.intervals import interval_blocks
 from tdfe_xr.io.records import read_head
 from tdfe_xr.io.text import damaged, open_bytes
 from tdfe_xr.messages import listing, require
 
 _BIGWIG_MAGIC = (b"\x26\xfc\x8f\x88", b"\x88\x8f\xfc\x26")
 _BAM_MAGIC = b"BAM\x01"
-_SKIPPED_FLAGS = 0x4 | 0x100 | 0x200 | 0x400 | 0x800  # unmapped, secondary, failed, duplicate, supplementary
+_CRAM_MAGIC = b"CRAM"
 _READS_AT_ONCE = 2**19
 _WORTH_A_PROCESS = 2**25  # bytes of bigWig that take longer to read than Python takes to start
 
@@ -85,13 +87,18 @@ class Track:
             )
 
 
-def open_track(path: Path, min_mapq: int) -> Track:
-    """Recognise a file by its content."""
+def open_track(path: Path, min_mapq: int, format: str | None) -> Track:
+    """Recognise a file by its content. ``format`` is for those that are text."""
     with open_bytes(path) as stream:
         magic = stream.read(4)
     if magic in _BIGWIG_MAGIC:
         return BigWig(path)
-    return Bam(path, min_mapq) if magic == _BAM_MAGIC else Text(path)
+    if magic == _CRAM_MAGIC:
+        raise ValueError(
+            f"{path} is a CRAM file, which needs its reference to be decoded. Convert it to BAM with "
+            "samtools view -b -T reference.fa."
+        )
+    return Bam(path, min_mapq) if magic == _BAM_MAGIC else Text(path, format)
 
 
 @contextmanager
@@ -166,43 +173,20 @@ class Bam(Track):
         self._require_shared(features, self.lengths)
         counts = np.zeros(len(features.starts))
         with self._open() as file:
-            midpoints = self._midpoints(file, features.genome.origins(list(self.lengths)).tolist())
-            while len(loci := np.fromiter(islice(midpoints, _READS_AT_ONCE), np.int64)):
+            middles = midpoints(file, features.genome.origins(list(self.lengths)).tolist(), self.min_mapq)
+            while len(loci := np.fromiter(islice(middles, _READS_AT_ONCE), np.int64)):
                 features.count(loci, counts)
         return counts
-
-    def _midpoints(self, file: Any, origins: list[int]) -> Iterator[int]:
-        for read in file.fetch(until_eof=True):
-            if read.flag & _SKIPPED_FLAGS or read.mapping_quality < self.min_mapq:
-                continue
-            if read.is_read2 and not read.mate_is_unmapped:
-                continue
-            start, length = read.reference_start, read.reference_length or 0
-            if read.is_proper_pair and read.template_length:
-                start, length = min(start, read.next_reference_start), abs(read.template_length)
-            yield origins[read.reference_id] + start + length // 2
 
 
 class Text(Track):
     """Signal in a bedGraph, or reads in a BED file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, format: str | None) -> None:
         super().__init__(path)
-        self.lengths = {}
-        self.head = head = read_head(path)
-        named = interval_columns(head)
-        self.columns = {name: named[name] for name in schema.POSITION}
-        after = self.columns[schema.END][0] + 1
-        self.counts_reads = not (head.width == after + 1 and head.is_numeric(after))
-        if not self.counts_reads:
-            self.columns["value"] = (after, float)
-        elif head.width in (9, 10) and head.is_numeric(6) and not head.numbers(6).equals(head.numbers(1)):
-            raise ValueError(f"{path} lists peaks, not reads or signal. Pass it as peaks=.")
-        elif (head.width >= 6 and head.is_numeric(5)) or "bedgraph" in "".join(head.preamble).lower():
-            raise ValueError(
-                f"{path} is neither a bedGraph of four columns nor a BED file of reads. Its first row is "
-                f"{listing(head.rows[0])}. Use read_table for counts, and read_methylation for methylation."
-            )
+        self.lengths, self.head = {}, read_head(path)
+        self.columns = bed.columns_of(self.head, format)
+        self.counts_reads = bed.VALUE not in self.columns
 
     def spans(self, genome: Genome) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
         """Blocks of starts, ends and rows. A read is cut to its midpoint."""
@@ -221,7 +205,7 @@ class Text(Track):
             if self.counts_reads:
                 features.count(starts, totals)
             else:
-                self._integrate(features, starts, ends, rows["value"].to_numpy(), totals)
+                self._integrate(features, starts, ends, rows[bed.VALUE].to_numpy(), totals)
         self._require_shared(features, sorted(chroms))
         return totals if self.counts_reads else totals / (features.ends - features.starts)
 
@@ -233,7 +217,7 @@ class Text(Track):
         if (starts[1:] < ends[:-1]).any():
             raise ValueError(
                 f"{self.path} has four columns like a bedGraph, but its intervals overlap. If they are "
-                "reads, keep only the first three columns."
+                "reads, pass format='bed'."
             )
         if np.isinf(values).any():
             raise ValueError(f"{self.path} has infinite values. Remove those rows.")

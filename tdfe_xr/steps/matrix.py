@@ -1,5 +1,6 @@
 """A matrix and its annotation tables as one labelled array."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -138,11 +139,27 @@ def match_sheet(sheet: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     used = listed.isin(wanted)
     _refuse_repeats(listed[used], "the sample sheet")
     if len(missing := wanted[~wanted.isin(listed)]):
+        _refuse_respelt(missing, listed[~used] if used.any() else [*listed, *sheet.to_numpy().ravel()])
         raise ValueError(
             f"Sample {listing(missing)} is not in the sample sheet, which lists {listing(listed, 6)}. "
             "Add it to the sheet, or drop it from the data."
         )
     return sheet[used].iloc[listed[used].get_indexer(wanted)].set_axis(ids)
+
+
+def _refuse_respelt(missing: pd.Index, listed: Any) -> None:
+    """Show both spellings of ids that differ only in case, in punctuation, or by the X that R puts first."""
+
+    def letters(name: Any) -> str:
+        return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]", "", str(name).casefold()))
+
+    spellings = {letters(name): str(name) for name in listed}
+    if respelt := [name for name in missing if letters(name) in spellings]:
+        raise ValueError(
+            f"Sample {listing(respelt, 6)} in the data is spelt "
+            f"{listing((spellings[letters(name)] for name in respelt), 6)} in the sample sheet. Spell them "
+            "alike; R changes names unless it reads with check.names = FALSE."
+        )
 
 
 def match_features(table: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:

@@ -31,8 +31,9 @@ _ANNOTATION = re.compile(
 )
 # Annotations as a rule, but a sample could have such a name.
 _DOUBTFUL = re.compile(
-    r"(grand|row)?(totals?|sums?|means?)|average|median|score|gc|pos|tx|target|protein|mirna"
+    r"(grand|row)?(totals?|sums?|means?)|average|median|score|gc|pos|tx|target|protein|mirna|peak|site|region|bin"
 )
+_POSITION_WORDS = ("start", "end", "stop")
 _UNIT = re.compile(r"(?i)(?:^|[\W_])(count|[fr]pkm|tpm|cpm)s?(?:$|[\W_])")
 
 SUMMARY_ROWS = (
@@ -98,7 +99,7 @@ def split_columns(
                 f"{path} has the ids {listing(dates.to_pylist(), 4)}, which look like gene names that a "
                 "spreadsheet turned into dates. Restore them from the original file."
             )
-        features.index = pd.Index(text.to_labels(ids), dtype=object)
+        features.index = pd.Index(text.to_labels(ids), dtype=object, name=grid.header[key])
     return Matrix(values, pd.Index([grid.header[at] for at in samples], dtype=object), features)
 
 
@@ -152,6 +153,11 @@ def _sample_columns(
         if name not in listed:
             if name in positions or not _holds_numbers(cells):
                 continue
+            if plain_name(name) in _POSITION_WORDS and not positions and not listed:
+                raise ValueError(
+                    f"Column {name!r} of {path} could be a sample, or a position whose chromosome is not "
+                    "given. List the samples in samples=, or name it in annotations=."
+                )
             if _DOUBTFUL.fullmatch(plain_name(name)):
                 warn(
                     f"Column {name!r} of {path} is read as an annotation. If it is a sample, list it in "

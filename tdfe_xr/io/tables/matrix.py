@@ -10,17 +10,26 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io.cells import is_whole
-from tdfe_xr.io.columns import Matrix, is_annotation, split_columns
-from tdfe_xr.io.geo import describe_samples
+from tdfe_xr.io.formats import Format, recognise
 from tdfe_xr.io.grid import Grid, read_grid
-from tdfe_xr.io.positions import UNPLACED, locate, position_columns
-from tdfe_xr.io.sheets import Sheet, read_feature_table, read_sheet
+from tdfe_xr.io.positions import locate
+from tdfe_xr.io.sheets import Sheet, read_sheet
+from tdfe_xr.io.tables import gct, genomestudio, geo, maxquant
+from tdfe_xr.io.tables.columns import Matrix, is_annotation, split_columns
+from tdfe_xr.io.tables.features import join_features
+from tdfe_xr.io.tables.layout import Layout
 from tdfe_xr.io.text import PathLike
-from tdfe_xr.messages import check_choice, listing, warn
-from tdfe_xr.steps.matrix import from_matrix, match_features, match_sheet
+from tdfe_xr.messages import check_choice, listing
+from tdfe_xr.steps.matrix import from_matrix, match_sheet
 
-_VERSION = r"^((?:ENS[A-Z]+|[NX][MR]_)\d+)\.\d+"
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
+FORMATS: dict[str, Format[Grid, Layout]] = {
+    "gct": gct.GCT,
+    "geo": geo.SERIES_MATRIX,
+    "genomestudio": genomestudio.GENOMESTUDIO,
+    "maxquant": maxquant.MAXQUANT,
+    "plain": Format(lambda _: False, lambda _: Layout()),  # whose columns are judged one by one
+}
 
 
 def read_table(
@@ -28,6 +37,7 @@ def read_table(
     samples: Sheet | None = None,
     features: Sheet | None = None,
     *,
+    format: str | None = None,
     depth: PathLike | None = None,
     annotations: Sequence[str] = (),
     one_based: bool | None = None,
@@ -40,19 +50,23 @@ def read_table(
     ----------
     path
         A text table with any common separator, plain or compressed; an Excel workbook; GCT;
-        featureCounts output; or a GEO series matrix.
+        featureCounts output; a GEO series matrix; a GenomeStudio report; or MaxQuant's protein groups.
     samples
         A sample sheet, as a path or a DataFrame, matched by id. It must list every sample.
     features
         A table of feature annotations or a probe manifest, as a path or a DataFrame, joined by id.
+    format
+        ``"gct"``, ``"geo"``, ``"genomestudio"``, ``"maxquant"`` or ``"plain"``. By default a table is plain
+        unless it has the marks of another.
     depth
         A second table, of total reads. ``path`` then holds methylated reads, and the result is levels
         from 0 to 1, NaN where there are no reads.
     annotations
         Columns of numbers that describe the features, beyond those known by name, such as ``Length``.
     one_based
-        Whether starts count from 1. By default bins that tile a chromosome settle it; otherwise a table
-        that starts with chromosome, start and end is zero-based, like BED, and any other is one-based.
+        Whether starts count from 1. By default the headings of a known format settle it, or else bins that
+        tile a chromosome; otherwise a table that starts with chromosome, start and end is zero-based, like
+        BED, and any other is one-based.
     decimal
         The decimal mark, ``"."`` or ``","``. Needed only where every number is like ``1,234``.
     worksheet
@@ -65,6 +79,7 @@ def read_table(
         is whole. Positions become ``chrom``, ``start`` and ``end``, zero-based and half-open.
     """
     check_choice("decimal", decimal, (None, ".", ","))
+    check_choice("format", format, (None, *FORMATS))
     declared = [annotations] if isinstance(annotations, str) else list(annotations)
 
     def open_grid(source: PathLike) -> Grid:
@@ -74,67 +89,39 @@ def read_table(
             worksheet=worksheet,
         )
 
-    def split(source: PathLike, grid: Grid) -> tuple[Matrix, pd.DataFrame | None]:
-        described, own = describe_samples(source, grid)
-        _shorten_paths(grid, listed)
-        known = listed if described is None else {*listed, *described.index}
-        matrix = split_columns(source, grid, known, declared + own, decimal)
+    def split(grid: Grid, layout: Layout) -> Matrix:
+        source = grid.path
+        own = [_sample_id(name, layout, listed) for name in layout.samples]
+        grid.header = [_sample_id(name, layout, listed) for name in grid.header]
+        matrix = split_columns(source, grid, {*listed, *own}, declared + layout.annotations, decimal)
+        if layout.not_measured is not None and (absent := matrix.values == layout.not_measured).any():
+            matrix.values = np.where(absent, np.nan, matrix.values)
         bed_like = isinstance(matrix.features.index, pd.RangeIndex)
         matrix.features = locate(matrix.features, one_based, source, bed_like=bed_like)
         if bed_like and (unplaced := matrix.features[schema.CHROM].isna()).any():
             raise ValueError(f"Row {unplaced.argmax() + 1} of {source} has no position. Mend or remove it.")
-        return matrix, described
+        return matrix
 
     grid = open_grid(path)
     for name in declared:
         check_choice("annotations", name, grid.header)
-    sheet = None if samples is None else read_sheet(samples, _possible_ids(grid))
-    listed = _listed(sheet, grid)
-    matrix, described = split(path, grid)
+    layout = _layout_of(grid, format)
+    sheet = None if samples is None else read_sheet(samples, _possible_ids(grid, layout))
+    listed = _listed(sheet, _possible_ids(grid, layout) | set(grid.header))
+    matrix = split(grid, layout)
     del grid  # as large as the values
     values, reads = matrix.values, None
     if depth is not None:
-        values, reads = _levels(matrix, split(depth, open_grid(depth))[0], path, depth)
+        totals = split(grid := open_grid(depth), _layout_of(grid, None))
+        del grid
+        values, reads = _levels(matrix, totals, path, depth)
     notes = matrix.features if features is None else join_features(matrix.features, features, one_based)
+    described = layout.sample_table().rename(index=lambda name: _sample_id(name, layout, listed))
     return from_matrix(values, _annotate(path, matrix.samples, sheet, described), notes, depth=reads)
 
 
-def without_versions(ids: Any) -> Any:
-    """Ensembl and RefSeq ids without their versions. Other ids, such as AT1G01010.1, need their suffix."""
-    return ids.astype(str).str.replace(_VERSION, r"\1", regex=True)
-
-
-def join_features(notes: pd.DataFrame, source: Sheet, one_based: bool | None = None) -> pd.DataFrame:
-    """Add the columns of a feature table, by id."""
-    where = "the feature table" if isinstance(source, pd.DataFrame) else source
-    if isinstance(notes.index, pd.RangeIndex):
-        raise ValueError(f"The data have positions but no ids, so {where} cannot be joined. Drop features=.")
-    table, ids = read_feature_table(source), notes.index
-    if ids[:100].str.match("ENS|[NX][MR]_").any():
-        ids = without_versions(ids)
-        table = table.set_axis(_comparable(table.index, ids)).apply(_comparable, args=[ids])
-    adds_positions = position_columns(table.columns) and not position_columns(notes.columns)
-    if adds_positions:
-        table = locate(table, one_based, where, bed_like=position_columns(table)[0] == table.columns[0])
-    elif schema.CHROM in notes:
-        table = table.drop(columns=position_columns(table.columns))
-    extra = match_features(table, ids).set_axis(notes.index)
-    if extra.shape[1] and 2 * (blank := extra.isna().all(axis=1)).sum() > len(extra):
-        warn(
-            f"{blank.sum()} of {len(extra)} features, such as {listing(notes.index[blank][:3])}, are not in "
-            f"{where}. Check that it is for the same platform or release."
-        )
-    if adds_positions:
-        for name in (schema.START, schema.END):
-            extra[name] = extra[name].fillna(UNPLACED).astype(np.int64)
-    return pd.concat([notes, extra.drop(columns=notes.columns, errors="ignore")], axis=1)
-
-
-def _comparable(labels: Any, ids: pd.Index) -> Any:
-    """An index or a column without versions, if it holds these ids; otherwise as it is."""
-    if not any(re.match(_VERSION, str(label)) for label in labels.array[:100]):
-        return labels
-    return plain if (plain := without_versions(labels)).isin(ids).any() else labels
+def _layout_of(grid: Grid, format: str | None) -> Layout:
+    return FORMATS[format or recognise(FORMATS, grid) or "plain"].layout(grid)
 
 
 def _stems(name: str) -> list[str]:
@@ -144,27 +131,28 @@ def _stems(name: str) -> list[str]:
     return [".".join(parts[:size]) for size in range(len(parts), 0, -1)] if is_alignment else []
 
 
-def _possible_ids(grid: Grid) -> set[str]:
-    names = [name for name in grid.header[1:] if name and not is_annotation(name)]
-    return {stem for name in names for stem in (name, *_stems(name))}
+def _possible_ids(grid: Grid, layout: Layout) -> set[str]:
+    names = layout.samples or [name for name in grid.header[1:] if name and not is_annotation(name)]
+    return {id for name in names for id in (name, layout.samples.get(name, name), *_stems(name))}
 
 
-def _listed(sheet: pd.DataFrame | None, grid: Grid) -> set[str]:
-    """The ids in a sheet: its index or the column that names most of the table's columns."""
+def _listed(sheet: pd.DataFrame | None, names: set[str]) -> set[str]:
+    """The ids in a sheet: its index or the column that has most of these names."""
     if sheet is None:
         return set()
-    names = _possible_ids(grid) | set(grid.header[:1])
     choices = [set(column.astype(str)) - {""} for column in (*(c for _, c in sheet.items()), sheet.index)]
     return max(choices, key=lambda ids: len(ids & names))
 
 
-def _shorten_paths(grid: Grid, listed: Collection[str]) -> None:
-    """Give the columns that are named after alignment files the names that the sheet uses."""
-    grid.header = [next((s for s in (name, *_stems(name)) if s in listed), name) for name in grid.header]
+def _sample_id(heading: str, layout: Layout, listed: Collection[str]) -> str:
+    """A column's name: the one that the sheet uses, or else the one that the format gives."""
+    return next(
+        (name for name in (heading, *_stems(heading)) if name in listed), layout.samples.get(heading, heading)
+    )
 
 
 def _annotate(
-    path: PathLike, ids: pd.Index, sheet: pd.DataFrame | None, described: pd.DataFrame | None
+    path: PathLike, ids: pd.Index, sheet: pd.DataFrame | None, described: pd.DataFrame
 ) -> pd.DataFrame:
     if ids.has_duplicates:
         raise ValueError(
@@ -176,12 +164,12 @@ def _annotate(
         try:
             table = match_sheet(sheet, ids)
         except ValueError as error:
-            if "twice" in str(error):
+            if "is not in the sample sheet" not in str(error):
                 raise
             raise ValueError(
                 f"{error} If that column of {path} is no sample, name it in annotations=."
             ) from None
-    if described is None:
+    if described.columns.empty:
         return table
     return table.join(described.drop(columns=table.columns, errors="ignore"))
 

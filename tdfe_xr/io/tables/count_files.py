@@ -1,0 +1,166 @@
+"""The files of one sample's counts that each program writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tdfe_xr.io import cells as text
+from tdfe_xr.io.formats import Format, check_columns, places_of, recognise, unknown_layout
+from tdfe_xr.io.grid import Grid
+from tdfe_xr.io.sheets import plain_name
+from tdfe_xr.io.tables.columns import is_annotation
+from tdfe_xr.messages import check_choice, listing
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The places of a count file's columns."""
+
+    program: str
+    ids: int
+    counts: Sequence[int]  # one, or those of unstranded, forward and reverse reads
+    length: int | None = None  # the effective length
+    annotations: Sequence[int] = ()
+    whole: bool = False  # the program writes no fractions
+    has_header: bool = True
+    sums_transcripts: bool = False  # a row is a gene, whose length follows its isoforms
+
+
+def _headed(
+    program: str,
+    ids: str,
+    counts: Sequence[str],
+    length: str | None = None,
+    annotations: Sequence[str] = (),
+    **traits: bool,
+) -> Format[Grid, Layout]:
+    """A format whose evidence is its headings."""
+    needed = [ids, *counts, *filter(None, [length])]
+
+    def places(grid: Grid) -> dict[str, int]:
+        found = places_of([plain_name(name) for name in grid.header])
+        return {
+            name: found[plain_name(name)] for name in (*needed, *annotations) if plain_name(name) in found
+        }
+
+    def layout(grid: Grid) -> Layout:
+        at = places(grid)
+        if absent := [name for name in needed if name not in at]:
+            raise ValueError(
+                f"{grid.path} lacks {program}'s column {listing(absent)}. List its columns in format=."
+            )
+        notes = [at[name] for name in annotations if name in at]
+        return Layout(program, at[ids], [at[name] for name in counts], at.get(length or ""), notes, **traits)
+
+    return Format(lambda grid: set(needed) <= set(places(grid)), layout)
+
+
+def _has_header(grid: Grid, count: int) -> bool:
+    """Whether the first row is a header, and not a feature whose count is faulty."""
+    return not text.is_number(grid.header[count]) and (not grid.header[0] or is_annotation(grid.header[0]))
+
+
+def _is_star(grid: Grid) -> bool:
+    return len(grid.header) == 4 and (
+        grid.header[0] == "N_noFeature" or bool(text.matches(grid.columns[0], "N_noFeature").any())
+    )
+
+
+def _star(grid: Grid) -> Layout:
+    return Layout("STAR", 0, [1, 2, 3], whole=True, has_header=_has_header(grid, -1))
+
+
+def _holds_numbers(cells: Any) -> bool:
+    return bool(2 * text.matches(cells, text.NUMBER_LIKE).sum() >= max(len(cells), 1))
+
+
+def _is_htseq(grid: Grid) -> bool:
+    # Attributes, such as gene names, may stand between the id and the count, the one column of numbers.
+    return (
+        len(grid.header) > 1
+        and not any(map(_holds_numbers, grid.columns[1:-1]))
+        and not is_annotation(grid.header[-1])
+    )
+
+
+def _htseq(grid: Grid) -> Layout:
+    return Layout(
+        "htseq-count", 0, [max(len(grid.header) - 1, 1)], whole=True, has_header=_has_header(grid, -1)
+    )
+
+
+def _is_featurecounts(grid: Grid) -> bool:
+    return list(map(plain_name, grid.header[:6])) == ["geneid", "chr", "start", "end", "strand", "length"]
+
+
+def _featurecounts(grid: Grid) -> Layout:
+    # --extraAttributes adds columns of text before the counts.
+    extra = zip(grid.header[6:-1], grid.columns[6:-1], strict=True)
+    if any(_holds_numbers(cells) and not is_annotation(name) for name, cells in extra):
+        raise ValueError(f"{grid.path} holds several samples. Read it with read_table.")
+    return Layout(
+        "featureCounts", 0, [max(len(grid.header) - 1, 6)], annotations=range(1, len(grid.header) - 1)
+    )
+
+
+FORMATS = {
+    # https://salmon.readthedocs.io/en/latest/file_formats.html
+    "salmon": _headed("salmon", "Name", ["NumReads"], "EffectiveLength"),
+    # https://pachterlab.github.io/kallisto/manual
+    "kallisto": _headed("kallisto", "target_id", ["est_counts"], "eff_length"),
+    # https://deweylab.github.io/RSEM/rsem-calculate-expression.html#OUTPUT
+    "rsem_isoforms": _headed("RSEM", "transcript_id", ["expected_count"], "effective_length", ["gene_id"]),
+    "rsem": _headed("RSEM", "gene_id", ["expected_count"], "effective_length", sums_transcripts=True),
+    # https://docs.gdc.cancer.gov/Data/Bioinformatics_Pipelines/Expression_mRNA_Pipeline/
+    "gdc": _headed(
+        "GDC",
+        "gene_id",
+        ["unstranded", "stranded_first", "stranded_second"],
+        annotations=["gene_name", "gene_type"],
+        whole=True,
+    ),
+    # https://subread.sourceforge.net/SubreadUsersGuide.pdf
+    "featurecounts": Format(_is_featurecounts, _featurecounts),
+    # https://github.com/alexdobin/STAR/blob/master/doc/STARmanual.pdf
+    "star": Format(_is_star, _star),
+    # https://htseq.readthedocs.io/en/latest/htseqcount.html
+    "htseq": Format(_is_htseq, _htseq),
+}
+
+
+def layout_of(grid: Grid, format: str | Sequence[str] | None) -> Layout:
+    """How to read a file: as the named format, by the named columns, or as its content shows."""
+    layout = (
+        _named_format(grid, format)
+        if format is None or isinstance(format, str)
+        else _from_columns(grid, format)
+    )
+    if (needed := max(layout.ids, *layout.counts, layout.length or 0) + 1) > len(grid.header):
+        raise ValueError(
+            f"{grid.path} has {len(grid.header)} columns, but {needed} are needed. Check its format."
+        )
+    return layout
+
+
+def _named_format(grid: Grid, format: str | None) -> Layout:
+    name = format or recognise(FORMATS, grid)
+    if name is None:
+        raise unknown_layout(
+            grid.path,
+            grid.header,
+            FORMATS,
+            "For a plain table, list its columns, as in format=['id', '_', 'count']. Read a table of "
+            "several samples with read_table.",
+        )
+    check_choice("format", name, FORMATS)
+    return FORMATS[name].layout(grid)
+
+
+def _from_columns(grid: Grid, columns: Sequence[str]) -> Layout:
+    check_columns(columns, ("id", "count", "length"))
+    at = places_of(columns)
+    if "id" not in at or "count" not in at:
+        raise ValueError(f"format= lists the columns {listing(columns)}, but needs 'id' and 'count'.")
+    first = "".join(grid.header[at["count"] :][:1])
+    has_header = not (text.is_number(first) or first in text.MISSING)
+    return Layout("plain", at["id"], [at["count"]], at.get("length"), has_header=has_header)

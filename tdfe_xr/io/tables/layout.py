@@ -1,0 +1,55 @@
+"""What a format says about a table's columns."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from tdfe_xr.io.cells import to_annotation
+from tdfe_xr.io.grid import Grid
+from tdfe_xr.io.sheets import plain_name
+
+Fields = dict[str, dict[str, str]]  # the text of each annotation, by sample
+
+
+@dataclass
+class Layout:
+    """The samples and annotations that a format declares. A plain table declares none."""
+
+    samples: dict[str, str] = field(default_factory=dict)  # each sample's id, by the heading of its column
+    annotations: list[str] = field(default_factory=list)
+    fields: Fields = field(default_factory=dict)
+    not_measured: float | None = None  # the value that stands for none
+
+    def sample_table(self) -> pd.DataFrame:
+        """The file's own sample annotations, by id."""
+        import pyarrow as pa
+
+        ids = list(self.samples.values())
+        columns = {
+            name: to_annotation(name, pa.chunked_array([[texts.get(id, "") for id in ids]], pa.string()))
+            for name, texts in self.fields.items()
+        }
+        return pd.DataFrame(columns, index=range(len(ids))).set_axis(pd.Index(ids, dtype=object))
+
+
+def samples_matching(pattern: str, grid: Grid) -> dict[str, str]:
+    """The headings that match a pattern, each with the sample's id, which is its one group."""
+    return {name: found[1] for name in grid.header if (found := re.fullmatch(pattern, name, re.IGNORECASE))}
+
+
+def one_measure(
+    grid: Grid, samples: dict[str, str], ids: Collection[str], dropped: Collection[str]
+) -> Layout:
+    """The layout of a table with several measures a sample, of which one is read.
+
+    The first of the plain names ``ids`` moves to the front of the grid, and ``dropped`` columns leave it.
+    """
+    plain = [plain_name(name) for name in grid.header]
+    key = next((plain.index(name) for name in ids if name in plain), 0)
+    kept = [
+        at for at, name in enumerate(grid.header) if at != key and (name in samples or name not in dropped)
+    ]
+    grid.keep_columns([key, *kept])
+    return Layout(samples, [name for name in grid.header[1:] if name not in samples])

@@ -1,0 +1,211 @@
+"""One file of gene or transcript counts a sample, as one matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr.io import cells as text
+from tdfe_xr.io.grid import Grid, read_grid
+from tdfe_xr.io.positions import locate
+from tdfe_xr.io.sheets import Sheet, read_file_sheet
+from tdfe_xr.io.tables.columns import SUMMARY_ROWS
+from tdfe_xr.io.tables.count_files import Layout, layout_of
+from tdfe_xr.io.tables.features import join_features
+from tdfe_xr.io.tables.transcripts import GeneMap, length_scaled
+from tdfe_xr.messages import check_choice, listing, progress, warn
+from tdfe_xr.steps.matrix import from_matrix
+
+_STRANDEDNESS = ("unstranded", "forward", "reverse")  # the order of STAR's columns
+_WHOLE_COUNT = r"[0-9]+(?:\.0)?|[0-9.]+[eE]\+?[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+"
+_FILES_IN_FOLDER = ("quant.sf", "quant.sf.gz", "abundance.tsv", "abundance.tsv.gz", "ReadsPerGene.out.tab")
+_STRANDED_SHARE = 0.8  # of the stranded counts on one strand, from which a library is stranded
+_UNSTRANDED_SHARE = 0.6  # and up to which it clearly is not
+
+
+@dataclass
+class _Counts:
+    """One sample's file."""
+
+    layout: Layout
+    features: pd.DataFrame  # indexed by id
+    numbers: np.ndarray  # the layout's columns of counts, and then any length
+
+
+def read_quantifications(
+    sheet: Sheet,
+    features: Sheet | None = None,
+    *,
+    format: str | Sequence[str] | None = None,
+    transcripts: Sheet | None = None,
+    length_scaling: bool = True,
+    strandedness: str | None = None,
+) -> xr.DataArray:
+    """Read one count file a sample: from htseq-count, featureCounts, STAR, GDC, salmon, kallisto or RSEM.
+
+    Parameters
+    ----------
+    sheet
+        A sample sheet with a column ``path``: each sample's file, or for salmon, kallisto and STAR its
+        folder. The program is recognised from the content, and rows are joined by id.
+    features
+        A table of feature annotations, as a path or a DataFrame, joined by id.
+    format
+        The format of every file, such as ``"rsem"``, or the columns of a plain table from left to right,
+        such as ``["id", "_", "count"]``. By default a file whose content does not settle it is refused.
+    transcripts
+        A table of transcripts and their genes. Counts are then summed to genes.
+    length_scaling
+        Correct sums of transcripts, RSEM's genes included, for each gene's length in each sample, as
+        tximport's ``lengthScaledTPM`` does. A switch to a longer isoform then does not pass for more
+        expression. Turn it off for 3'-tagged libraries, whose reads do not grow with length.
+    strandedness
+        For STAR and GDC: ``"unstranded"``, ``"forward"`` or ``"reverse"``. By default it is inferred from the
+        counts, and ``"unstranded"``, which suits any library, is used unless every sample agrees.
+
+    Returns
+    -------
+    xarray.DataArray
+        Counts, with dimensions ``(feature, sample)``. ``attrs`` holds ``program`` and, where they apply,
+        ``strandedness``, ``length_scaled`` and the number of ``unmapped_transcripts``.
+    """
+    check_choice("strandedness", strandedness, (None, *_STRANDEDNESS))
+    samples, paths = read_file_sheet(sheet)
+    paths = [_file_in(path) if path.is_dir() else path for path in paths]
+    first = _read_file(paths[0], format, annotated=True)
+    layout, notes = first.layout, first.features
+    stack = np.empty((*first.numbers.shape, len(paths)))
+    stack[..., 0] = first.numbers
+    for at, path in enumerate(progress(paths[1:], "Reading counts"), 1):
+        other = _read_file(path, format)
+        if other.layout.program != layout.program:
+            raise ValueError(
+                f"{paths[0]} is from {layout.program}, but {path} is from {other.layout.program}. "
+                "Use one program."
+            )
+        stack[..., at] = other.numbers[_rows_of(notes.index, other.features.index, paths[0], path)]
+
+    attrs: dict[str, str | int] = {"program": layout.program}
+    if len(layout.counts) > 1:
+        attrs["strandedness"] = strandedness = _choose_strand(stack.sum(axis=0), samples.index, strandedness)
+    elif strandedness is not None:
+        raise ValueError(
+            f"strandedness= picks a column of STAR's or GDC's files, but these are from {layout.program}."
+        )
+    values = stack[:, _STRANDEDNESS.index(strandedness or "unstranded")]
+    is_summed = transcripts is not None or layout.sums_transcripts
+    # RSEM gives a transcript that is shorter than the fragments a length of 0.
+    abundance = (
+        values / np.maximum(stack[:, -1], 1)
+        if length_scaling and is_summed and layout.length is not None
+        else None
+    )
+    if transcripts is not None:
+        gene_map = GeneMap(notes.index, transcripts)
+        gene_map.warn_of_unmapped(values)
+        attrs["unmapped_transcripts"] = int(gene_map.unmapped.sum())
+        notes, values = pd.DataFrame(index=gene_map.genes), gene_map.sum(values)
+        abundance = None if abundance is None else gene_map.sum(abundance)
+    if abundance is not None:
+        values, attrs["length_scaled"] = length_scaled(values, abundance), True
+    values = np.ascontiguousarray(values, dtype=np.int64 if text.is_whole(values) else float)
+    notes = notes if features is None else join_features(notes, features)
+    return from_matrix(values, samples, notes).assign_attrs(attrs)
+
+
+def _file_in(folder: Path) -> Path:
+    for name in _FILES_IN_FOLDER:
+        if (folder / name).is_file():
+            return folder / name
+    raise ValueError(
+        f"The folder {folder} has none of {listing(_FILES_IN_FOLDER)}. Give the file's own path."
+    )
+
+
+def _read_file(path: Path, format: str | Sequence[str] | None, annotated: bool = False) -> _Counts:
+    grid = read_grid(path, may_be_numbers=lambda name: False)
+    layout = layout_of(grid, format)
+    if not layout.has_header:
+        grid.demote_header()
+    grid.take(~text.matches(grid.columns[layout.ids], SUMMARY_ROWS))
+    ids = pd.Index(text.to_labels(grid.columns[layout.ids]), dtype=object, name=grid.header[layout.ids])
+    if not len(ids):
+        raise ValueError(f"{path} has no counts. Count the sample again.")
+    if ids.has_duplicates:
+        raise ValueError(
+            f"{path} lists {listing(ids[ids.duplicated()], 3)} twice. Give each feature one row."
+        )
+    names = {at: grid.header[at] for at in layout.annotations if annotated}
+    notes = {name: text.to_annotation(name, grid.columns[at], genes=True) for at, name in names.items()}
+    features = locate(pd.DataFrame(notes, index=range(len(ids))).set_axis(ids), None, path, bed_like=False)
+    return _Counts(layout, features, _numbers(grid, layout, ids))
+
+
+def _numbers(grid: Grid, layout: Layout, ids: pd.Index) -> np.ndarray:
+    columns = [grid.columns[at] for at in (*layout.counts, layout.length) if at is not None]
+    decimal = "."
+    if not layout.whole:
+        decimal, doubt = text.find_decimal(
+            [
+                cells
+                for at, cells in enumerate(grid.columns)
+                if at != layout.ids and at not in layout.annotations
+            ]
+        )
+        if doubt and decimal == ",":
+            raise ValueError(
+                f"In {grid.path}, the comma in {doubt} may set off decimals or thousands. "
+                "Use the file as its program wrote it."
+            )
+    numbers = text.to_matrix([text.to_numbers(cells, decimal)[0] for cells in columns])
+    wrong = ~((numbers >= 0) & (numbers < 2**53))
+    if layout.whole:
+        # A spreadsheet's 1.000 for a thousand would pass for 1.
+        wrong |= np.column_stack([~text.matches(cells, _WHOLE_COUNT) for cells in columns])
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"{grid.path} has {columns[column][row].as_py()!r} for {ids[row]!r}, which is not a "
+            f"{'count' if column < len(layout.counts) else 'length'} as {layout.program} writes it. Use the "
+            "program's own file, or list the columns of a plain table in format=."
+        )
+    return numbers
+
+
+def _rows_of(ids: pd.Index, theirs: pd.Index, first: Path, path: Path) -> np.ndarray | slice:
+    """Where a file has each id. These programs list every feature, so a gap is never a zero."""
+    if theirs.equals(ids):
+        return slice(None)
+    if len(odd := ids.symmetric_difference(theirs)):
+        raise ValueError(
+            f"{first} and {path} list different features: {len(odd)} are in only one, such as "
+            f"{listing(odd[:3])}. Count all samples with one annotation, and check that no file is cut short."
+        )
+    return theirs.get_indexer(ids)
+
+
+def _choose_strand(totals: np.ndarray, samples: pd.Index, stated: str | None) -> str:
+    """Which of STAR's columns to take, given their 3 x samples totals."""
+    stranded = totals[1] + totals[2]
+    forward = np.divide(totals[1], stranded, out=np.full(len(samples), 0.5), where=stranded > 0)
+    shares = {"forward": forward, "reverse": 1 - forward}
+    if stated in shares and (low := shares[stated] < _UNSTRANDED_SHARE).any():
+        warn(
+            f"strandedness={stated!r} keeps as little as {shares[stated].min():.0%} of the reads of "
+            f"{listing(samples[low])}. Check the library's protocol."
+        )
+    if stated is not None:
+        return stated
+    for name, share in shares.items():
+        if (share >= _STRANDED_SHARE).all():
+            return name
+    if (np.maximum(forward, 1 - forward) > _UNSTRANDED_SHARE).any():
+        warn(
+            f"The strandedness is unclear: the forward strand has {forward.min():.0%} of the reads in "
+            f"{samples[forward.argmin()]!r} and {forward.max():.0%} in {samples[forward.argmax()]!r}. "
+            "Unstranded counts are used; pass strandedness= to choose."
+        )
+    return "unstranded"

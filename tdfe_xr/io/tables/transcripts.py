@@ -1,0 +1,111 @@
+"""Transcripts summed to genes, with the length scaling of tximport.
+
+Soneson, Love and Robinson (2015), https://doi.org/10.12688/f1000research.7563.1, and the option
+``countsFromAbundance="lengthScaledTPM"`` in https://bioconductor.org/packages/tximport/
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tdfe_xr import schema
+from tdfe_xr.io import cells as text
+from tdfe_xr.io.grid import read_grid
+from tdfe_xr.io.sheets import Sheet, plain_name
+from tdfe_xr.messages import listing, warn
+from tdfe_xr.steps.gene_names import without_versions
+
+_GENE_IDS = re.compile(r"(ensembl|ens)?gene(stable)?(id)?(version)?")
+_NOT_GENES = re.compile(r"(ensembl)?(tx|transcript|target).*|(unnamed0)?")  # the last are row numbers
+
+
+def length_scaled(counts: np.ndarray, abundance: np.ndarray) -> np.ndarray:
+    """Genes x samples counts as if each gene had one length in all samples.
+
+    A gene's abundance is the sum of its transcripts' reads per base. Its length in a sample is its reads
+    over its abundance, which is the mean of the transcripts' lengths weighted by their abundance. The
+    result is the abundance times the gene's mean length, scaled to each sample's reads.
+    """
+    expressed = abundance > 0
+    lengths = np.divide(counts, abundance, out=np.zeros(counts.shape), where=expressed)
+    scaled = abundance * (lengths.sum(axis=1) / np.maximum(expressed.sum(axis=1), 1))[:, None]
+    totals = scaled.sum(axis=0)
+    # Rounding keeps the counts exact where no length differs.
+    return (scaled * (counts.sum(axis=0) / np.where(totals > 0, totals, 1))).round(9)
+
+
+class GeneMap:
+    """The gene of each of some transcripts."""
+
+    def __init__(self, ids: pd.Index, source: Sheet) -> None:
+        self._ids = ids
+        self._where = "the transcript map" if isinstance(source, pd.DataFrame) else str(source)
+        self._codes, genes = pd.factorize(_genes_of(ids, _read_columns(source), self._where))
+        self.genes = pd.Index(genes, dtype=object, name=schema.FEATURE)
+        self.unmapped = self._codes < 0
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """A transcripts x samples matrix as genes x samples."""
+        codes = self._codes[~self.unmapped]
+        return np.column_stack(
+            [np.bincount(codes, column, len(self.genes)) for column in values[~self.unmapped].T]
+        )
+
+    def warn_of_unmapped(self, counts: np.ndarray) -> None:
+        """Say how many of these reads have no gene."""
+        if self.unmapped.any():
+            share = counts[self.unmapped].sum() / (counts.sum() or 1)
+            warn(
+                f"{self.unmapped.sum()} of {len(self._ids)} transcripts, with {share:.1%} of the reads, "
+                f"are not in {self._where} and are left out: {listing(self._ids[self.unmapped], 3)}. "
+                "Use the map of the index's own release."
+            )
+
+
+def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
+    """A map's columns, with their plain names."""
+    if isinstance(source, pd.DataFrame):
+        table = source.reset_index(drop=pd.api.types.is_integer_dtype(source.index), allow_duplicates=True)
+        # Entrez ids turn into floats in a column that has gaps.
+        return [(plain_name(name), cells.convert_dtypes().astype("string")) for name, cells in table.items()]
+    grid = read_grid(source)
+    names = [plain_name(name) for name in grid.header]
+    grid.demote_header()  # a header, if there is one, matches no transcript
+    columns = [text.to_labels(cells, text.is_missing(cells)).astype("string") for cells in grid.columns]
+    return list(zip(names, columns, strict=True))
+
+
+def _bare(ids: Any) -> Any:
+    # GENCODE's FASTA names run on after a bar.
+    return without_versions(ids.str.replace(r"^(ENS[^|]*)\|.*", r"\1", regex=True))
+
+
+def _genes_of(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) -> pd.Series:
+    if len(columns) < 2:
+        raise ValueError(f"A transcript map needs a column of transcripts and one of genes; {where} has one.")
+    # The transcripts are in the column that holds most of them, exactly or else without versions.
+    found = [ids.isin(cells.dropna()).sum() for _, cells in columns]
+    transcripts = [cells for _, cells in columns]
+    if max(found) < len(ids):
+        ids, transcripts = _bare(ids), list(map(_bare, transcripts))
+        found = [ids.isin(cells.dropna()).sum() for cells in transcripts]
+    key = int(np.argmax(found))
+    others = [column for at, column in enumerate(columns) if at != key]
+    _, genes = min(
+        others, key=lambda column: (not _GENE_IDS.fullmatch(column[0]), bool(_NOT_GENES.fullmatch(column[0])))
+    )
+    pairs = pd.DataFrame({"transcript": transcripts[key], "gene": genes}).dropna().astype(object)
+    genes = pairs[pairs["transcript"].isin(ids)].drop_duplicates().set_index("transcript")["gene"]
+    if genes.empty:
+        raise ValueError(
+            f"None of the transcripts, such as {listing(ids[:3])}, is in {where}. "
+            "Give it a column of the transcripts of the same release, and one of their genes."
+        )
+    if genes.index.has_duplicates:
+        repeated = genes.index[genes.index.duplicated()].unique()
+        raise ValueError(
+            f"There are two genes for {listing(repeated, 3)} in {where}. Give each transcript one."
+        )
+    return genes.reindex(ids)
