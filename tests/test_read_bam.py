@@ -50,6 +50,14 @@ def test_either_mates_quality_admits_a_pair(tmp_path, first, second, count):
     assert counts(bam(tmp_path, pair), min_mapq=30) == [count, 0, 0, 0, 0, 0]
 
 
+@pytest.mark.parametrize("names", [("*", "*"), ("SRR1.7.1", "SRR1.7.2")])
+def test_mates_need_not_share_a_name(tmp_path, names):
+    reads = [(names[0], 99, 1, 100, 60, "=", 300, 250)] * 2 + [
+        (names[1], 147, 1, 300, 60, "=", 100, -250)
+    ] * 2
+    assert counts(bam(tmp_path, reads)) == [2, 0, 0, 0, 0, 0]
+
+
 PLACE = st.tuples(st.integers(1, 2), st.sampled_from([100, 1100, 2100]))
 
 
@@ -57,7 +65,10 @@ PLACE = st.tuples(st.integers(1, 2), st.sampled_from([100, 1100, 2100]))
 def test_each_discordant_pair_counts_once_in_any_order(tmp_path_factory, pairs, is_sorted):
     reads, expected = [], [0] * 6
     for name, (first, second, present) in enumerate(pairs):
-        mates = {"1": (name, 65, *first, 60, *second, 0), "2": (name, 129, *second, 60, *first, 0)}
+        mates = {
+            "1": (f"{name}/1", 65, *first, 60, *second, 0),
+            "2": (f"{name}/2", 129, *second, 60, *first, 0),
+        }
         reads += [mates[mate] for mate in present]
         chrom, position = first if "1" in present else second
         expected[3 * (chrom - 1) + position // 1000] += 1

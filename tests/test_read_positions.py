@@ -64,6 +64,7 @@ PEAKS = {
     "MACS, broad": "chr|start|end|length|pileup|name\nchr1|101|200|100|9|p\n",
     "GRanges": "seqnames|start|end|width|strand\nchr1|101|200|100|*\n",
     "GRanges as CSV": '"","seqnames","start","end","width","strand"\n"1","chr1",101,200,100,"*"\n',
+    "GRanges with units": "seqnames|start|end\n|bp|bp\nchr1|101|200\n",
     "SAF": "GeneID|Chr|Start|End|Strand\np|chr1|101|200|+\n",
     "BED with a header": "chr|start|end|name\nchr1|100|200|p\n",
 }

@@ -26,7 +26,7 @@ def _is_main(key: str) -> bool:
 
 
 def _natural_order(key: str) -> tuple[Any, ...]:
-    parts = [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", key)]
+    parts = [float(part) if part.isdecimal() else part for part in re.split(r"(\d+)", key)]
     return not _is_main(key), key != _MITOCHONDRION, parts
 
 

@@ -275,10 +275,14 @@ def _plain_columns(header: Row, body: list[Row], may_be_numbers: Callable[[str],
     import pyarrow as pa
 
     plain = re.compile("|".join([PLAIN_NUMBER, *map(re.escape, MISSING)]))
+    # The ids stay text, even behind an empty margin.
+    first = next(
+        (at for at, name in enumerate(header) if name or any(row[at : at + 1] != [""] for row in body)), 0
+    )
     heads = {
         at: [row[at].strip() for row in body if at < len(row)]
         for at, name in enumerate(header)
-        if at and may_be_numbers(name)
+        if at > first and may_be_numbers(name)
     }
     cells = pa.chunked_array([list(chain(*heads.values()))], pa.string())
     if find_decimal([cells]) != (".", None):

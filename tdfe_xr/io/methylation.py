@@ -10,7 +10,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io.calls import Calls, read_calls
-from tdfe_xr.io.chromosomes import POSITION_BITS, Genome, run_starts
+from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, run_starts
 from tdfe_xr.io.genomic.callers.layout import CONTEXTS
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.spill import Workspace, workspace
@@ -146,6 +146,11 @@ class _Cohort:
         arrays = {"loci": calls.loci, "methylated": calls.methylated, "depth": calls.depth}
         if not self.pool_strands:
             return self._admit(arrays)
+        if ((calls.strand < 0) & (calls.loci & POSITION_MASK == 0)).any():
+            raise ValueError(
+                f"{path} has a reverse-strand call on a chromosome's first base, where no CpG can end. "
+                "If its positions count from 0, list its columns in format=."
+            )
         arrays["loci"] = calls.loci - (calls.strand < 0)
         arrays["unstranded"] = unstranded = calls.strand == 0
         self.cpgs = _union(self.cpgs, arrays["loci"][~unstranded])

@@ -71,7 +71,7 @@ def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like:
         return table
     chrom, start, end = table[names[0]], table[names[1]], table[names[-1]]
     if pd.api.types.is_numeric_dtype(chrom):
-        chrom = chrom.map("{:.15g}".format, na_action="ignore").astype(object)
+        chrom = chrom.astype("category").map("{:.15g}".format, na_action="ignore").astype(object)
     if _lists_exons(chrom, start, end):
         chrom, start, end = _span_exons(chrom, start, end)
     starts, ends = _to_positions(start, where), _to_positions(end, where)

@@ -14,12 +14,13 @@ import pandas as pd
 
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_MASK
+from tdfe_xr.io.positions import position_columns
 from tdfe_xr.io.sheets import plain_name
 from tdfe_xr.io.text import PathLike, not_utf8, open_bytes, open_text
 
 _BLOCK_BYTES = 2**23
 _HEAD_LINES = 500
-_REMARK = re.compile(r'"?(#|track\s|browser\s|total\b)|[\s,;"]*$', re.IGNORECASE)
+_REMARK = re.compile(r'"?(#|```|track\s|browser\s|total\b)|[\s,;"]*$', re.IGNORECASE)
 _CHROMOSOME = re.compile(r"chr(\d+|[XYM])")
 _NUMBER = re.compile(r"-?\d[\d.,eE+\s]*")
 _MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan")
@@ -92,7 +93,9 @@ def read_head(path: PathLike) -> Head:
         separator = " "  # modkit before 0.3 put spaces between its last columns
         rows = {number: lines[number].split() for number in rows}
     above = [row for line in lines[:first] if (row := _split(line.lstrip("# "), separator))]
-    header = list(map(plain_name, above[-1])) if above else []
+    headings = [list(map(plain_name, row)) for row in reversed(above)]
+    # A row of units may stand below the header.
+    header = next(filter(position_columns, headings), headings[0] if headings else [])
     if len(header) == len(rows[first]) - 1:  # R leaves the column of row names unnamed
         header = ["", *header]
     header = header if len(header) >= len(rows[first]) else []

@@ -1,5 +1,6 @@
 """Sample sheets and feature tables."""
 
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -175,8 +176,8 @@ def read_file_sheet(source: Sheet) -> tuple[pd.DataFrame, list[Path]]:
     if (blank := (files.isna() | (files == "")).to_numpy()).any():
         raise ValueError(f"Sample {listing(ids[blank])} has no path in {where}. Add it, or remove the row.")
     # Windows writes a relative path with backslashes.
-    paths = [folder / Path(str(file).replace("\\", "/")).expanduser() for file in files]
-    if absent := [path for path in paths if not path.exists()]:
+    paths = [folder / os.path.expanduser(str(file).replace("\\", "/")) for file in files]
+    if absent := [path for path in paths if not os.path.exists(path)]:
         base = "the working directory" if in_memory else "the sheet"
         raise ValueError(
             f"There is no file {listing(absent)}, which {where} lists. Paths are relative to {base}."

@@ -219,8 +219,10 @@ class Text(Track):
                 f"{self.path} has four columns like a bedGraph, but its intervals overlap. If they are "
                 "reads, pass format='bed'."
             )
-        if np.isinf(values).any():
-            raise ValueError(f"{self.path} has infinite values. Remove those rows.")
+        if (np.abs(values) > np.finfo(np.float32).max).any():
+            raise ValueError(
+                f"{self.path} has values that are infinite, or too large for float32. Remove those rows."
+            )
         values, widths = np.nan_to_num(values), ends - starts
         before = np.concatenate([[0], np.cumsum(values * widths)])
 

@@ -18,8 +18,7 @@ from tdfe_xr.io.text import PathLike, open_text
 NAME, ID = "name", "id"
 _TRANSCRIPT = "transcript"
 _COLUMNS = [*schema.POSITION, NAME, ID, _TRANSCRIPT]
-_ROW = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[012.]\t")
-_POSITION = re.compile(r"[0-9]{1,12}")
+_ROW = re.compile(r"([^\t]*\t){3}([0-9]{1,12}\t){2}[^\t]*\t[-+.?]\t[012.]\t")
 _ATTRIBUTE = re.compile(r'([^\s=;"]+)(?:=([^;]*)|\s+"+([^"]*)"|\s+([^;]*))')
 
 
@@ -61,7 +60,7 @@ def _records(path: PathLike, genes_only: bool) -> Iterator[tuple[Any, ...]]:
             if line.startswith(("#", "track ", "browser ")) or not line.strip():
                 continue
             fields = line.split("\t")
-            if len(fields) < 9 or not all(map(_POSITION.fullmatch, fields[3:5])):
+            if not _ROW.match(line):
                 raise ValueError(
                     f"{path}, line {number}, is not a GTF or GFF3 row: {line[:80]!r}. Remove it."
                 )

@@ -21,7 +21,7 @@ def _without_nulls(cells: Any) -> Any:
     import pyarrow.compute as pc
 
     cells = cells.cast("string").fill_null("")
-    return pc.if_else(matches(cells, f"{_NULL}(?:[.,]0+)?"), "", cells)
+    return pc.if_else(matches(cells, f"[-\u2212]{-_NULL}(?:[.,]0+)?"), "", cells)
 
 
 def _layout(grid: Grid) -> Layout:

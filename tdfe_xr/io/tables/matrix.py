@@ -199,7 +199,7 @@ def _levels(matrix: Matrix, totals: Matrix, path: PathLike, depth: PathLike) -> 
             )
         reads = reads[rows]
     reads = np.where(np.isnan(matrix.values), 0, np.nan_to_num(reads, posinf=-1))
-    if not is_whole(reads) or reads.min() < 0:
+    if not is_whole(reads) or not 0 <= reads.min() <= reads.max() < 2**31:
         raise ValueError(f"{depth} does not hold whole numbers of reads. Pass the table of totals as depth=.")
     values = np.nan_to_num(matrix.values)
     are_reads = is_whole(values)

@@ -1,0 +1,54 @@
+"""Odd inputs from fuzzing and probing the parsers, each with its result or a clear error."""
+
+import pandas as pd
+import pytest
+
+import tdfe_xr as tx
+from tdfe_xr.io.intervals import read_intervals
+
+
+def listing(path):
+    return pd.DataFrame({"sample": ["a"], "path": [path]})
+
+
+def test_numeric_ids_behind_an_empty_margin_stay_text(tmp_path):
+    (tmp_path / "t.csv").write_text(",locus,a,b\n,007,1,2\n,7157,3,4\n")
+    assert tx.read_table(tmp_path / "t.csv").to_pandas()["a"].to_dict() == {"007": 1, "7157": 3}
+
+
+def test_a_chromosome_may_have_any_number(tmp_path):
+    (tmp_path / "a").write_text(f"chr{'1' * 5000} 1 1 50 1 1\nchr2 1 1 0 0 1\n")
+    assert tx.read_methylation(listing(tmp_path / "a")).values.ravel().tolist() == [0, 0.5]
+
+
+def with_depth(path):
+    path.with_name("reads").write_text("gene,a\nG,1\n")
+    return tx.read_table(path.with_name("reads"), depth=path)
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (tx.read_table, "chrom,start,end,a\n1.5,1,inf,1\n", "'inf', which is not a position"),
+        (with_depth, "gene,a\nG,1e12\n", "whole numbers of reads"),
+        (tx.read_quantifications, "sample,path\na,~$lock.xlsx\n", "There is no file"),
+        (tx.read_quantifications, f"sample,path\na,{'x' * 300}\n", "There is no file"),
+        (
+            lambda path: tx.read_methylation(listing(path), pool_strands=True),
+            "1 1 - 1 1 CG CGA\n",
+            "first base",
+        ),
+        (lambda path: tx.read_coverage(listing(path)), "chr1 0 9 1e308\n", "too large"),
+        (
+            read_intervals,
+            "1\tx\texon\t1\t9\t.\t+\t.\tID=a\nTotal\t\t\t1\t9\t\t\t\t\n",
+            "line 2, is not a GTF",
+        ),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_errors_name_the_file_and_the_cause(tmp_path, read, text, message):
+    (tmp_path / "odd.txt").write_text(text)
+    with pytest.raises(ValueError, match=message) as error:
+        read(tmp_path / "odd.txt")
+    assert "odd.txt" in str(error.value)
