@@ -1,89 +1,150 @@
-"""False hits and power on splits of real cohorts, beside limma, edgeR, DESeq2 and DSS on the same draws.
+"""False hits and power on real cohorts, beside limma, edgeR, DESeq2, edgepython and DSS on the same draws.
 
-python benchmarks/calibration.py [--draws 20] [--seed 1000] [--only yeast] [--methods calibrated voom]
+python benchmarks/calibration.py [whole] [confirmation] [truth] [--draws 20] [--seed 1000] [--methods ...]
 
-The peers' results are kept in benchmarks/out, because they take half an hour and do not change.
+Seeds below 1000, and the cohorts in draws.DEVELOPED_ON, were used to develop the method.
 """
 
 import argparse
-import json
 import warnings
 
+import cohorts
 import draws
 import numpy as np
 import pandas as pd
-import r_peers
-from common import OUT, show
+import peers
+from common import show
 
 import tdfe_xr as tx
 
 FDR = 0.05
-OURS = ("calibrated", "published")
-PEERS = {
-    "yeast": ("voom", "edgeR", "DESeq2"),
-    "pickrell": ("voom", "edgeR", "DESeq2"),
-    "paired": ("voom",),
-    "chip": ("voom",),
-    "tpm": ("limma",),
-    "methylation": ("limma_m",),
-    "bisulfite": ("DSS",),
+OURS = {"calibrated": {}, "plain": {"hidden_factors": 0, "sd": 1}, "published": {}}
+KINDS = {  # what each peer is made for
+    "limma": (cohorts.COUNTS, cohorts.TPM, cohorts.LOGS, cohorts.ARRAY),
+    "DSS": (cohorts.BISULFITE,),
+    **dict.fromkeys(("edgeR", "DESeq2", "edgepython"), (cohorts.COUNTS,)),
 }
+EXPERIMENTS = (
+    *("LP, ML", "basal, LP", "pregnant, virgin", "lactating, pregnant", "arabidopsis"),
+    *("tamoxifen", "covid", "prostate", "lung", "macrophage"),
+)
+CONFIRMED_ON = ("yeast", "pickrell", "cortex", "cortex sex", "covid", "breast", "lung")
 
 
-def adjusted_p(draw, method):
-    sheet = pd.DataFrame({"group": draw.group} | ({} if draw.pair is None else {"pair": draw.pair}))
-    values = draw.values if draw.depth is None else draw.values / np.where(draw.depth > 0, draw.depth, np.nan)
-    fit = tx.from_matrix(values, sheet, depth=draw.depth).tdfe.decompose(method)
-    fit = fit.tdfe.optimize_sd(("group", 1, 0), covariates=None if draw.pair is None else "pair")
-    return fit.tdfe.select(FDR)["padj"].values
+def decomposed(study, method="calibrated"):
+    reads = 1 if study.depth is None else np.where(study.depth > 0, study.depth, np.nan)
+    sheet = peers.sheet_of(study).astype(str)
+    return tx.from_matrix(study.values / reads, sheet, depth=study.depth).tdfe.decompose(method)
 
 
-def measure(setting, method, seeds):
-    row = {}
-    for spiked in (False, True):
-        made = [draws.draw(setting, seed, spiked) for seed in seeds]
-        padj = (
-            [adjusted_p(d, method) for d in made]
-            if method in OURS
-            else [p for _, p in r_peers.run(method, made)]
+def found_in(fit, **options):
+    covariates = "pair" if "pair" in fit.coords else None
+    fit = fit.tdfe.optimize_sd(("group", "1", "0"), covariates=covariates, **options).tdfe.select(FDR)
+    return peers.Found(*(fit[name].values for name in ("pvalue", "padj", "effect")))
+
+
+def run(method, studies):
+    """Each study's result; none if the method is not made for these."""
+    if method in OURS:
+        decomposition = "published" if method == "published" else "calibrated"
+        return [found_in(decomposed(study, decomposition), **OURS[method]) for study in studies]
+    return peers.run(method, studies) if studies[0].kind in KINDS[method] else []
+
+
+def against_truth(found, truth):
+    """A hit of the wrong sign is false."""
+    hits = found.padj < FDR
+    right = np.count_nonzero(hits & (np.sign(found.effect) == np.sign(truth)) & (truth != 0))
+    if not truth.any():
+        return {"any hit": float(hits.any())}
+    return {"false": 1 - right / hits.sum() if hits.any() else 0.0, "power": right / np.count_nonzero(truth)}
+
+
+def against_rest(found, rest):
+    """A hit is confirmed if the other samples give it the same sign, and P below 0.05."""
+    hits, agreement = found.padj < FDR, np.sign(found.effect) * np.sign(rest.effect)
+    return {
+        "confirmed": np.count_nonzero(hits & (agreement > 0) & (rest.pvalue < 0.05)),
+        "opposite": np.count_nonzero(hits & (agreement < 0)) / max(hits.sum(), 1),
+    }
+
+
+def whole(methods, seeds):
+    rows = [
+        {"experiment": name, "method": method, "hits": np.count_nonzero(found.padj < FDR)}
+        for name in EXPERIMENTS
+        for method in methods
+        for found in run(method, [cohorts.study(name)])
+    ]
+    table = pd.DataFrame(rows).pivot_table("hits", "experiment", "method", sort=False)
+    show("Hits on whole experiments", table.map(lambda hits: f"{hits:.0f}").reset_index())
+    if "limma" in table:
+        show("Over limma's", table.div(table["limma"], axis=0).agg(["median", "min"]).reset_index())
+
+
+def confirmation(methods, seeds):
+    rows = []
+    for name in CONFIRMED_ON:
+        for n in draws.SIZES:
+            drawn, others = zip(*(draws.split(name, n, seed) for seed in seeds), strict=True)
+            rests = peers.run("limma", others)
+            rows += [
+                {"setting": f"{name} {n}v{n}", "method": method, **against_rest(found, rest)}
+                for method in methods
+                for found, rest in zip(run(method, drawn), rests, strict=False)
+            ]
+    means = pd.DataFrame(rows).groupby(["setting", "method"], sort=False).mean().unstack(sort=False)
+    ratios = means["confirmed"].div(means["confirmed", "limma"], axis=0)
+    show("Confirmed hits over limma's", ratios.assign(hits=means["confirmed", "limma"]).reset_index())
+    overall = {"median": ratios.median(), "worst": ratios.min(), "opposite sign": means["opposite"].mean()}
+    show("Over the settings", pd.DataFrame(overall).reset_index())
+
+
+def family_of(setting):
+    if setting in draws.DESIGNS:
+        return setting.split()[0]
+    return "held out" if setting.startswith(draws.HELD_OUT) else "developed on"
+
+
+def truth(methods, seeds, settings=draws.SETTINGS):
+    rows = []
+    for setting in settings:
+        for shape in draws.shapes_of(setting):
+            made = [draws.draw(setting, shape, seed) for seed in seeds]
+            labels = {"family": family_of(setting), "setting": setting, "kind": made[0].kind, "shape": shape}
+            rows += [
+                {**labels, "method": method, **against_truth(found, study.truth)}
+                for method in methods
+                for found, study in zip(run(method, made), made, strict=False)
+            ]
+    table = pd.DataFrame(rows)
+    plain = table[table["setting"].isin(draws.COHORTS)]
+    for title, part, index in (
+        ("Each setting", table, ["setting"]),
+        ("Each family", table, ["family"]),
+        ("The cohorts, by kind", plain, ["kind"]),
+        ("All cohorts", plain, []),
+    ):
+        means = part.groupby([*index, "method", "shape"], sort=False).mean(numeric_only=True)
+        cells = means.apply(lambda row: " / ".join(f"{value:.3f}" for value in row.dropna()), axis=1)
+        show(
+            f"{title}: null splits with a hit, and false share / power",
+            cells.unstack(sort=False).reset_index(),
         )
-        found = [(p < FDR, d.truth) for p, d in zip(padj, made, strict=True)]
-        if spiked:
-            row["false share"] = np.mean([(hit & ~truth).sum() / max(hit.sum(), 1) for hit, truth in found])
-            row["power"] = np.mean([hit[truth].mean() for hit, truth in found])
-        else:
-            row["null: any hit"] = np.mean([hit.any() for hit, _ in found])
-            row["null: mean hits"] = np.mean([hit.sum() for hit, _ in found])
-    return row
 
 
-def measure_peer(setting, peer, seeds):
-    kept = OUT / f"{setting} {peer} {seeds.start}-{seeds.stop}.json"
-    if not kept.exists():
-        OUT.mkdir(exist_ok=True)
-        kept.write_text(json.dumps(measure(setting, peer, seeds)))
-    return json.loads(kept.read_text())
-
-
-def main(arguments=()):
+def main():
+    parts = {"whole": whole, "confirmation": confirmation, "truth": truth}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--draws", type=int, default=20)
-    parser.add_argument(
-        "--seed", type=int, default=1000, help="seeds below 1000 were used to develop the method"
-    )
-    parser.add_argument("--only", default="", help="part of a setting's name")
-    parser.add_argument("--methods", nargs="+")
-    options = parser.parse_args(arguments)
-    seeds, rows = range(options.seed, options.seed + options.draws), []
+    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--methods", nargs="+", default=["calibrated", *filter(peers.available, KINDS)])
+    options = parser.parse_args()
     warnings.simplefilter("ignore", tx.TdfeWarning)
-    for setting in (name for name in draws.SETTINGS if options.only in name):
-        for method in (*OURS, *filter(r_peers.available, PEERS[setting.split()[0]])):
-            if method in (options.methods or [method]):
-                figures = (measure if method in OURS else measure_peer)(setting, method, seeds)
-                rows.append({"setting": setting, "method": method, **figures})
-    table = show(f"At an FDR of {FDR}, over {options.draws} null and {options.draws} spiked draws", rows)
-    show("Means over the settings", table.drop(columns="setting").groupby("method").mean().reset_index())
+    for part in options.parts:
+        parts[part](options.methods, range(options.seed, options.seed + options.draws))
 
 
 if __name__ == "__main__":
-    main(None)
+    main()

@@ -7,16 +7,16 @@ import sys
 import warnings
 from pathlib import Path
 
-import draws
+import cohorts
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import r_peers
+import peers
 from common import DATA, OUT, SHARED, read, show
 from scipy import stats
 
 import tdfe_xr as tx
-from tdfe_xr.numerics.sd_search import SortedScores
+from tdfe_xr.methods.sd import SortedScores
 
 BRAIN = ("group", "B", "A")
 
@@ -86,8 +86,10 @@ def by_sample_number(x):
         }
         if n > 1:
             row["calibrated"] = int(analyse(few, "calibrated", contrast=BRAIN).selected.sum())
-        if n > 1 and r_peers.available("DESeq2"):
-            padj = r_peers.run("DESeq2", [draws.Draw(few.values, np.repeat([0, 1], n), None)])[0][1]
+        if n > 1 and peers.available("DESeq2"):
+            padj = peers.run("DESeq2", [cohorts.Study(cohorts.COUNTS, few.values, np.repeat([0, 1], n))])[
+                0
+            ].padj
             row["DESeq2"] = int((padj < 0.01).sum())
         rows.append(row)
     return show("SEQC: genes against sample number", rows).set_index("samples a group")
@@ -103,6 +105,7 @@ def seqc():
         "published, naive SD": analyse(positive, "published", contrast=BRAIN, sd="naive"),
         "published": analyse(positive, "published", contrast=BRAIN),
         "calibrated": analyse(x, "calibrated", contrast=BRAIN),
+        "calibrated, flattest SD": analyse(x, "calibrated", contrast=BRAIN, sd="flattest"),
     }
     deseq = pd.read_csv(SHARED / "reference/seqc_deseq2.tsv.gz", sep="\t", dtype={"gene": str}).set_index(
         "gene"

@@ -10,10 +10,10 @@ import sys
 import tempfile
 import tracemalloc
 
-import draws
+import cohorts
 import numpy as np
 import pandas as pd
-import r_peers
+import peers
 from common import DATA, best_time, chain, gaussian, has_r, read, run_r, show
 
 import tdfe_xr as tx
@@ -98,17 +98,17 @@ def pickrell():
     counts = counts[counts.mean(axis=1) >= 5]
     x = tx.from_matrix(counts, sheet)
     ours = best_time(lambda: chain(x, "calibrated", ("gender", "male", "female")), 15)
-    draw = draws.Draw(counts.to_numpy(), (x.gender == "male").values.astype(int), None)
-    peers = {
-        peer: min(seconds for seconds, _ in r_peers.run(peer, [draw] * repeats))
-        for peer, repeats in (("voom", 3), ("edgeR", 1), ("DESeq2", 1))
-        if r_peers.available(peer)
+    study = cohorts.Study(cohorts.COUNTS, counts.to_numpy(), (x.gender == "male").values.astype(int))
+    seconds = {
+        peer: min(found.seconds for found in peers.measure(peer, [study] * repeats))
+        for peer, repeats in (("limma", 3), ("edgeR", 1), ("DESeq2", 1), ("edgepython", 2))
+        if peers.available(peer)
     }
     if has("pydeseq2"):
-        peers["PyDESeq2"] = pydeseq2(counts, sheet)
+        seconds["PyDESeq2"] = pydeseq2(counts, sheet)
     rows = [
         {"peer": peer, "seconds": theirs, "ours": ours, "ratio": theirs / ours}
-        for peer, theirs in peers.items()
+        for peer, theirs in seconds.items()
     ]
     show(f"The default chain on Pickrell, {x.shape[0]:,} x {x.shape[1]}", rows)
 

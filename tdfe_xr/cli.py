@@ -18,15 +18,19 @@ from tdfe_xr.io import store
 from tdfe_xr.io.export import staged, write_table
 from tdfe_xr.io.sheets import read_sheet
 from tdfe_xr.io.tables.matrix import FORMATS, read_table
-from tdfe_xr.messages import TdfeWarning, listing
+from tdfe_xr.messages import TdfeWarning, check_share, listing
+from tdfe_xr.methods.significance import FLATTEST, NAIVE
 from tdfe_xr.steps import convert, state
 from tdfe_xr.steps.labels import as_coords, features_first, sample_table
 from tdfe_xr.steps.matrix import match_sheet
-from tdfe_xr.steps.significance import NAIVE, check_share
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 _FIGURES = (".png", ".pdf", ".svg")
 _TABLE_OPTIONS = ("format", "features", "depth", "annotations", "one_based", "decimal", "worksheet")
+_ANALYSIS_OPTIONS = (
+    *("samples", "layer", "kind", "size_factors", "method", "contrast", "component", "covariates"),
+    *("min_effect", "hidden_factors", "sd"),
+)
 _EXAMPLES = """\
 examples:
   tdfe counts.csv -s samples.csv -c dex treated control -o genes.tsv
@@ -80,7 +84,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--fold", **names, help="arrange the samples as a tensor with these modes")
     add("--replicate", metavar="COLUMN", help="the annotation that pairs samples across --fold")
     add("--method", choices=schema.METHODS, default=schema.CALIBRATED, help="default: %(default)s")
-    add("--sd", type=_sd, help="a fixed SD, or 'naive' (default: optimised)")
+    add("--min-effect", type=float, default=0.0, metavar="SIZE", help="test for effects larger than this")
+    add("--hidden-factors", type=int, metavar="N", help="how many to account for (default: estimated)")
+    add("--sd", type=_sd, help="'flattest' for the short list, 'naive' or a number (default: optimised)")
     add("--fdr", type=float, default=0.01, help="the false discovery rate (default: %(default)s)")
 
     add = parser.add_argument_group("output, which replaces that of an earlier run").add_argument
@@ -111,9 +117,9 @@ def _level(text: str) -> tuple[str, str]:
 
 def _sd(text: str) -> float | str:
     try:
-        return text if text == NAIVE else float(text)
+        return text if text in (FLATTEST, NAIVE) else float(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor 'naive'") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, 'flattest' or 'naive'") from None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -150,9 +156,7 @@ def _say(level: str, message: Any) -> None:
     text = re.sub(r"(?:\.tdfe\.)?decompose\((method='\w+')\)", r"\1", text).replace(
         ".tdfe.pl.sd()", "the figure"
     )
-    spelt = "|".join(
-        [*_TABLE_OPTIONS, "samples", "layer", "kind", "method", "sd", "contrast", "component", "covariates"]
-    )
+    spelt = "|".join([*_TABLE_OPTIONS, *_ANALYSIS_OPTIONS])
     text = re.sub(
         rf"(?<![\w'])({spelt})=(\S?)",
         lambda found: _flag(found[1]) + " " * (found[2] not in ".,") + found[2],
@@ -181,7 +185,13 @@ def _run(options: argparse.Namespace) -> None:
     fit = (
         x.tdfe.decompose(options.method, kind=options.kind, size_factors=options.size_factors)
         .tdfe.optimize_sd(
-            options.contrast, options.component, within=within, covariates=options.covariates, sd=options.sd
+            options.contrast,
+            options.component,
+            within=within,
+            covariates=options.covariates,
+            min_effect=options.min_effect,
+            hidden_factors=options.hidden_factors,
+            sd=options.sd,
         )
         .tdfe.select(options.fdr)
     )

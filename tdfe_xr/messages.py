@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -56,6 +56,12 @@ def check_count(option: str, value: Any) -> None:
     """Refuse a value that is not a whole number of 1 or more."""
     if not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{option} must be a whole number of 1 or more, not {value!r}.")
+
+
+def check_share(option: str, value: Any) -> None:
+    """Refuse an error rate that is not between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"{option} must be between 0 and 1, such as 0.01 for 1%, not {value!r}.")
 
 
 def require(module: str, extra: str) -> ModuleType:

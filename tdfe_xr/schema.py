@@ -50,13 +50,14 @@ ZSCORE: Final = "zscore"
 PVALUE: Final = "pvalue"
 NEG_LOG10_P: Final = "neg_log10_p"
 EFFECT: Final = "effect"
+EFFECT_SE: Final = "effect_se"
 MEAN: Final = "mean_signal"
 
 # Added by select
 PADJ: Final = "padj"
 SELECTED: Final = "selected"
 
-STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, ZSCORE, SCORE, MEAN, TESTED)
+STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, EFFECT_SE, ZSCORE, SCORE, MEAN, TESTED)
 
 PER_FEATURE: Final = (*STATISTICS, HAS_SIGNAL)
 PER_SAMPLE: Final = (
@@ -108,12 +109,16 @@ CALIBRATED: Final = "calibrated"
 PUBLISHED: Final = "published"
 METHODS: Final = (CALIBRATED, PUBLISHED)
 ABUNDANCE: Final = "abundance"
+INTENSITY: Final = "intensity"
 METHYLATION: Final = "methylation"
 LOGGED: Final = "logged"
-KINDS: Final = (ABUNDANCE, METHYLATION, LOGGED)
+KINDS: Final = (ABUNDANCE, INTENSITY, METHYLATION, LOGGED)
 
 # Attribute of a result, and default key in an AnnData
 KEY: Final = "tdfe"
+
+# Attribute of data that came from scanpy's log1p
+LOG_BASE: Final = "log1p_base"
 
 # Attribute of a tree: what its layers have in common
 SHARED: Final = "tdfe_share"

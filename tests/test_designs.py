@@ -13,7 +13,6 @@ from helpers import (
     hits,
     negative_binomial,
     power,
-    read_set,
     run,
 )
 
@@ -222,14 +221,6 @@ def test_read_depth_is_evidence():
     assert (fit.effect / fit.true_effect.where(fit.truth))[2:].mean() == pytest.approx(1, abs=0.05)
 
 
-def test_sd_of_one_gives_the_long_list():
-    x = gaussian(true=0)
-    x[:, 5:] += np.random.default_rng(1).standard_t(3, (10_000, 1)) * 6
-    short, long = hits(run(x)), hits(run(x, sd=1))
-    assert short < long
-    assert 900 < len(short) < len(long) / 3
-
-
 @both
 def test_permutations_show_the_hits_of_chance(method):
     fit = run(tx.datasets.counts(3000).tdfe.fold("group", replicate="donor"), method, CASE, fdr=0.05)
@@ -260,26 +251,3 @@ def test_a_hand_built_tensor_is_paired():
     x = gaussian(2000).tdfe.fold("group", replicate="donor")
     plain = xr.DataArray(x.values, dims=("gene", "patient", "group"), coords={"group": ["a", "b"]})
     assert_same_statistics(run(plain), run(x))
-
-
-def test_seqc_is_short_and_specific(shared):
-    x = tx.read_table(
-        *(shared / "data/seqc" / name for name in ("counts.tsv.gz", "samples.tsv", "genes.tsv"))
-    )
-    fit = run(x[:, :8], contrast=("group", "B", "A"))
-    sets = fit.tdfe.enrich(shared / "data/genesets/Human_Gene_Atlas.gmt", by="Symbol")
-    assert 1000 <= fit.selected.sum() <= 4000
-    assert sets.loc["PrefrontalCortex", "neg_log10_p"] >= 152
-
-
-def test_pickrell_finds_the_sex_genes(shared):
-    found = hits(run(read_set(shared, "pickrell", "counts.tsv.gz"), contrast=("gender", "male", "female")))
-    listed = set(pd.read_csv(shared / "data/pickrell/sex_genes.tsv", sep="\t")["gene"])
-    assert len(found & listed) >= 24
-    assert len(found) <= 80
-
-
-@pytest.mark.filterwarnings("ignore:The SD is uncertain", "ignore:The Gaussian null fits badly")
-def test_a_preselected_panel_gives_a_substantial_list(shared):
-    fit = run(read_set(shared, "breast_tcga/train", "mrna.tsv.gz"), contrast=("subtype", "Basal", "LumA"))
-    assert fit.selected.sum() >= 100

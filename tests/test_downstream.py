@@ -122,8 +122,10 @@ def test_scanpy_reads_the_result_after_a_round_trip(fit, tmp_path):
     adata = ad.read_h5ad(tmp_path / "a.h5ad")
     theirs = sc.get.rank_genes_groups_df(adata, "case").set_index("names")
     ours = fit.tdfe.table().query("tested").sort_values("zscore", ascending=False)
-    assert theirs.index.tolist() == ours.index.tolist()
-    np.testing.assert_allclose(theirs, ours[["zscore", "effect", "pvalue", "padj"]], rtol=1e-6)
+    tested = theirs.index.isin(ours.index)
+    assert theirs.index[tested].tolist() == ours.index.tolist()
+    assert len(theirs) == adata.n_vars and (theirs["pvals_adj"][~tested] == 1).all()
+    np.testing.assert_allclose(theirs[tested], ours[["zscore", "effect", "pvalue", "padj"]], rtol=1e-6)
     assert sc.pl.rank_genes_groups(adata, show=False)[0].get_title() == "case vs. control"
     assert sc.pl.rank_genes_groups_dotplot(adata, n_genes=3, show=False)
     plt.close("all")

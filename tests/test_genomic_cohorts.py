@@ -57,6 +57,16 @@ def test_the_kidney_only_peak_ranks_first(h3k36me3, signal):
     assert auc(fit["zscore"].values, kidney, fit["tested"].values & ~kidney) >= 0.95
 
 
+@pytest.mark.parametrize("paired", [False, True])
+def test_chip_above_input_finds_the_labelled_peaks(h3k36me3, paired):
+    x, both, _, none = h3k36me3
+    x = x.tdfe.fold("assay", replicate="source_id") if paired else x
+    fit = x.tdfe.decompose().tdfe.optimize_sd(("assay", "H3K36me3", "Input")).tdfe.select(0.05)
+    above = (fit["selected"] & (fit["effect"] > 0)).values
+    assert above[both].mean() > 0.5 and above[none].mean() < 0.03
+    assert auc(fit["zscore"].values, both, none) > 0.9
+
+
 def test_component_1_separates_peaks_from_the_rest(h3k36me3, signal):
     _, both, kidney, none = h3k36me3
     fit = signal.tdfe.decompose(method="published").tdfe.optimize_sd(component=1)

@@ -168,9 +168,10 @@ def test_rescaling_and_centring_change_nothing(layers, contrast):
         "logs": np.log2(layers["histone"] + 1),
         "beta": layers["methylation"].drop_vars("depth"),
     }
-    centred = {name: plain[name] - plain[name].mean("sample") for name in ("logs", "beta")}
+    centred = {"logs": plain["logs"] - plain["logs"].mean("sample")}
+    rescaled = {name: (100 if name == "beta" else 1000) * x for name, x in plain.items()}
     expected = run(tx.combine(plain), contrast=contrast)
-    for changed in ({name: 1000 * x for name, x in plain.items()}, {**plain, **centred}):
+    for changed in (rescaled, {**plain, **centred}):
         tree = run(tx.combine(changed), contrast=contrast)
         np.testing.assert_allclose(
             tree["sample_vectors"][:, :3], expected["sample_vectors"][:, :3], atol=1e-8

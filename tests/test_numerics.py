@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from tensorly.decomposition import tucker
 
+from tdfe_xr.methods.calibrated.moderation import fit_prior
+from tdfe_xr.methods.sd import SortedScores
 from tdfe_xr.numerics.linear import Solver
-from tdfe_xr.numerics.moderation import fit_prior
 from tdfe_xr.numerics.moments import Moments
 from tdfe_xr.numerics.pvalues import benjamini_hochberg, chi_tail, student_log_tail
-from tdfe_xr.numerics.sd_search import SortedScores
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -93,24 +93,25 @@ def test_tails_match_scipy_and_stay_finite(tested, df):
 @given(seeds, st.integers(1, 2))
 def test_weighted_fits_match_lstsq(seed, tested):
     rng = np.random.default_rng(seed)
-    design, sample_weights = rng.normal(size=(12, 4)), rng.uniform(0.5, 2, 12)
+    design = rng.normal(size=(12, 4))
     weights = rng.choice([0, 1, 3.0], (6, 12), p=[0.1, 0.6, 0.3])
     weights[0] = 1
     values = rng.normal(size=(6, 12)) * (weights > 0)
-    fit = Solver.of(design[:, :-tested], design[:, -tested:], sample_weights).fit(values, weights)
-    for row, root in enumerate(np.sqrt(weights * sample_weights)):
+    fit = Solver.of(design[:, :-tested], design[:, -tested:]).fit(values, weights)
+    for row, root in enumerate(np.sqrt(weights)):
         full, squares = np.linalg.lstsq(design * root[:, None], values[row] * root)[:2]
         reduced = np.linalg.lstsq(design[:, :-tested] * root[:, None], values[row] * root)[1]
         np.testing.assert_allclose(fit.effects[row], full[-tested:], atol=1e-8)
-        np.testing.assert_allclose(
-            [fit.squares[row], (fit.along[row] ** 2).sum()], [*squares, *(reduced - squares)], atol=1e-8
-        )
+        np.testing.assert_allclose(fit.fitted[row], design @ full, atol=1e-8)
+        np.testing.assert_allclose((fit.along[row] ** 2).sum(), reduced - squares, atol=1e-8)
+        covariance = np.linalg.inv((design.T * weights[row]) @ design)
+        assert fit.unit[row] == pytest.approx(covariance[-1, -1] ** 0.5)
         assert fit.df[row] == (root > 0).sum() - 4
 
 
 def test_the_prior_is_recovered():
     rng, means = np.random.default_rng(0), np.linspace(0, 4, 30_000)
     variances = np.exp(-means) * 8 / rng.chisquare(8, len(means))
-    prior = fit_prior(variances * rng.chisquare(4, len(means)), 4, means, True, 500)
-    assert prior.df == pytest.approx(8, rel=0.1)
-    np.testing.assert_allclose(prior.variance(np.array([0.5, 2, 3.5])), np.exp([-0.5, -2, -3.5]), rtol=0.1)
+    prior = fit_prior(variances * rng.chisquare(4, len(means)), 4, means)
+    assert np.median(prior.df) == pytest.approx(8, rel=0.1)
+    np.testing.assert_allclose(prior.at(np.array([0.5, 2, 3.5])).value, np.exp([-0.5, -2, -3.5]), rtol=0.1)

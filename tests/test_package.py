@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 ROOMS = [
     ["schema", "messages"],
     ["numerics"],
+    ["methods"],
     ["steps"],
     ["io"],
     ["genomics", "datasets"],
@@ -42,7 +43,7 @@ def test_imports_point_one_way():
             package, _, rest = name.partition(".")
             if package == "tdfe_xr":
                 assert LEVELS[rest.split(".")[0] or "__init__"] <= LEVELS[room], f"{path} imports {name}"
-            elif LEVELS[room] <= LEVELS["numerics"]:
+            elif LEVELS[room] <= LEVELS["methods"]:
                 assert package not in ("xarray", "anndata", "pandas"), f"{path} imports {name}"
 
 

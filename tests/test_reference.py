@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_equal_up_to_sign, auc, read_set
 
 import tdfe_xr as tx
-from tdfe_xr.numerics.sd_search import SortedScores
+from tdfe_xr.methods.sd import SortedScores
 
 pytestmark = pytest.mark.filterwarnings("ignore:The Gaussian null fits badly")
 

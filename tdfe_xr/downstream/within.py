@@ -10,14 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.messages import StaleFit, listing, progress, warn
+from tdfe_xr.messages import StaleFit, check_share, listing, progress, warn
 from tdfe_xr.steps import state
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.labels import column_of, design_table, has_level, levels_of
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.restore import restored
 from tdfe_xr.steps.select import select
-from tdfe_xr.steps.significance import check_share
 
 
 class FitsByLevel(dict[Any, xr.Dataset]):

@@ -18,6 +18,7 @@ from tdfe_xr.numerics.moments import Moments
 from tdfe_xr.numerics.transform import Transform, nonzero_rows
 
 MOST_GRAM_VALUES = 2**28  # 2 GiB: 16,384 samples
+_LEVEL_SLACK = 0.25
 
 
 class BadValue(ValueError):
@@ -44,15 +45,11 @@ class Preparation:
         gaps = None if self.complete or tile.values.dtype.kind != "f" else find_gaps(tile.values, tile.start)
         if self.transform is None:
             return values, nonzero_rows(values if gaps is None else np.where(gaps, 0.0, values)), gaps
-        if self.transform.is_abundance and np.fmin.reduce(values, axis=None) < 0:
-            row, column = np.argwhere(values < 0)[0]
-            raise BadValue(
-                "negative, which an abundance cannot be (if it is a log, pass kind='logged')",
-                tile.start + row,
-                column,
-            )
+        _refuse_impossible(values, self.transform, tile.start)
         has_signal = self.transform.has_signal(values, gaps is None)
         values = self.transform.apply(values)
+        if self.transform.kind == schema.INTENSITY:
+            gaps = np.isnan(values)
         if gaps is not None or self.centre_features:
             means = row_means(values, gaps)[:, None]
             if gaps is not None:
@@ -78,6 +75,22 @@ class Preparation:
         if not has_signal.all():
             product[~has_signal] = np.nan
         return product
+
+
+def _refuse_impossible(values: np.ndarray, transform: Transform, start: int) -> None:
+    """Refuse a value that the data's kind cannot have, such as a code for a missing one."""
+    if transform.kind == schema.LOGGED:
+        return
+    lowest, highest, kind = 0.0, np.inf, "negative, which an abundance cannot be"
+    if transform.kind == schema.METHYLATION:  # normalisation takes levels a little past their range
+        lowest, highest = -_LEVEL_SLACK * transform.full_level, (1 + _LEVEL_SLACK) * transform.full_level
+        kind = f"far outside 0 to {transform.full_level:g}, the range of the other levels"
+    if np.fmin.reduce(values, axis=None) < lowest or (
+        highest < np.inf and np.fmax.reduce(values, axis=None) > highest
+    ):
+        row, column = np.argwhere((values < lowest) | (values > highest))[0]
+        remedy = "Correct it, or make it NaN if it is missing. If the data are logs, pass kind='logged'"
+        raise BadValue(f"{values[row, column]:g}: {kind}. {remedy}", start + row, column)
 
 
 def find_gaps(values: np.ndarray, start: int) -> np.ndarray | None:
@@ -113,6 +126,7 @@ class Factorization(NamedTuple):
     spread: np.ndarray
     picked: Tile
     checksums: np.ndarray
+    n_nan: int
 
 
 @dataclass(frozen=True)
@@ -165,6 +179,7 @@ def factorize(
         spread,
         picked,
         np.hstack([probes, total.raw.values]),
+        total.raw.gaps,
     )
 
 
@@ -195,6 +210,7 @@ def _factorize_wide(
     spread = np.einsum("ji,ji->j", centred, centred) / np.maximum((~unfilled).sum(axis=1) - 1, 1)
     if standardise:
         preparation = _standardising(preparation, mean, spread)
+    raw = sums_of(tile.values, probes)
     loadings = thin_root(centred / preparation.scale[:, None] if standardise else np.nan_to_num(values))
     return Factorization(
         loadings,
@@ -204,5 +220,6 @@ def _factorize_wide(
         np.nansum(values, axis=1),
         spread,
         Tile(tile.values[slice(0) if pick is None else pick]),
-        np.hstack([probes, sums_of(tile.values, probes).values]),
+        np.hstack([probes, raw.values]),
+        raw.gaps,
     )

@@ -58,9 +58,7 @@ class Model:
         vectors, triangle = np.linalg.qr(self.over_samples(residual(self.tested, self.nuisance), total))
         return vectors * np.sign(np.diagonal(triangle))
 
-    def shuffles(
-        self, count: int, rng: np.random.Generator, most_overlap: float
-    ) -> list[tuple[np.ndarray, float]]:
+    def shuffles(self, count: int, rng: np.random.Generator) -> list[tuple[np.ndarray, float]]:
         """Up to ``count`` different orders of ``tested`` within blocks, and each one's overlap with it."""
         tested = self.tested.shape[1]
         seen, found = [basis(residual(self.tested, self.nuisance))], []
@@ -73,7 +71,7 @@ class Model:
             overlaps = (
                 np.square(moved.T @ np.hstack(seen)).reshape(-1, len(seen), tested).sum(axis=(0, 2)) / tested
             )
-            if moved.shape[1] == tested and overlaps[0] <= most_overlap and overlaps.max() < 1 - 1e-9:
+            if moved.shape[1] == tested and overlaps.max() < 1 - 1e-9:
                 seen.append(moved)
                 found.append((order, float(overlaps[0])))
             if len(found) == count:
@@ -82,11 +80,15 @@ class Model:
 
 
 class RowFit(NamedTuple):
-    """Each row's fit. ``along`` holds the tested effects, scaled to have the noise's variance."""
+    """Each row's fit. ``along`` holds the tested effects, scaled to have the noise's variance.
+
+    ``unit`` is the last effect's size where ``along`` is 1.
+    """
 
     along: np.ndarray
     effects: np.ndarray
-    squares: np.ndarray  # of the residuals
+    unit: Any
+    fitted: np.ndarray
     df: Any
 
 
@@ -96,31 +98,38 @@ class Solver:
 
     design: np.ndarray
     tested: int
-    sample_weights: np.ndarray
-    basis: np.ndarray  # orthonormal, of the design times the roots of the sample weights
-    projector: np.ndarray
+    basis: np.ndarray  # orthonormal, column by column
     to_effects: np.ndarray
 
     @classmethod
-    def of(cls, nuisance: np.ndarray, tested: np.ndarray, sample_weights: np.ndarray) -> "Solver":
+    def of(cls, nuisance: np.ndarray, tested: np.ndarray) -> "Solver":
         design, count = np.hstack([nuisance, tested]), tested.shape[1]
-        root = np.sqrt(sample_weights)[:, None]
-        vectors, triangle = np.linalg.qr(design * root)
+        vectors, triangle = np.linalg.qr(design)
         flip = np.sign(np.diagonal(triangle))
-        to_effects = np.linalg.inv((triangle * flip[:, None])[-count:, -count:])
-        return cls(design, count, sample_weights, vectors * flip, vectors * flip * root, to_effects)
+        return cls(design, count, vectors * flip, np.linalg.inv((triangle * flip[:, None])[-count:, -count:]))
+
+    @property
+    def df(self) -> int:
+        return len(self.design) - self.design.shape[1]
+
+    @property
+    def residual_shares(self) -> np.ndarray:
+        """The share of each sample's variance that stays in its residual."""
+        return np.maximum(1 - np.square(self.basis).sum(axis=1), 0)
+
+    @property
+    def tested_shares(self) -> np.ndarray:
+        """Each sample's share of the variance of the tested effects."""
+        return np.square(self.basis[:, -self.tested :]).mean(axis=1)
 
     def fit(self, values: np.ndarray, weights: np.ndarray | None) -> RowFit:
-        """Fit rows that are centred, and 0 where their weight is. Rows of weight 1 share one solution."""
-        parts = values @ self.projector
-        squares = np.square(values) @ self.sample_weights - np.square(parts) @ np.ones(parts.shape[1])
+        """Fit rows that have no NaN. Rows of weight 1 share one solution."""
+        parts = values @ self.basis
         along = parts[:, -self.tested :]
-        fit = RowFit(
-            along, along @ self.to_effects.T, np.maximum(squares, 0), len(self.design) - parts.shape[1]
-        )
+        fit = RowFit(along, along @ self.to_effects.T, self.to_effects[-1, -1], parts @ self.basis.T, self.df)
         if weights is None:
             return fit
-        fit = fit._replace(df=np.full(len(values), fit.df))
+        fit = fit._replace(unit=np.full(len(values), fit.unit), df=np.full(len(values), fit.df))
         uneven = np.flatnonzero((weights != 1) @ np.ones(weights.shape[1]))
         step = max(_SWEEP_VALUES // (parts.shape[1] + 1) ** 2, 32)
         for at in range(0, len(uneven), step):
@@ -129,30 +138,30 @@ class Solver:
                 whole[rows] = part
         return fit
 
+    def without_tested(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The fitted values of centred rows, from the nuisance columns alone."""
+        nuisance = self.design[:, : -self.tested]
+        if nuisance.shape[1] == 1:  # only the mean
+            return np.zeros((len(values), 1))
+        return Solver.of(nuisance[:, :-1], nuisance[:, -1:]).fit(values, weights).fitted
+
     def _sweep(self, values: np.ndarray, weights: np.ndarray) -> RowFit:
         """Cholesky on every row at once. A column that a row's samples cannot show is passed over."""
         design, size = self.design, self.design.shape[1]
-        weights = weights * self.sample_weights
-        weighted = values * weights
         upper = [(design[:, at:] * design[:, at, None]).T @ weights.T for at in range(size)]
         scale = [row[0].copy() for row in upper]
-        right, used = design.T @ weighted.T, np.empty((size, len(values)), dtype=bool)
+        right, inverses = design.T @ (values * weights).T, np.empty((size, len(values)))
         for at, row in enumerate(upper):
             for earlier in range(at):
                 row -= upper[earlier][at - earlier] * upper[earlier][at - earlier :]
                 right[at] -= upper[earlier][at - earlier] * right[earlier]
-            used[at] = row[0] > 1e-9 * scale[at] + 1e-20
-            inverse = used[at] / np.sqrt(np.where(used[at], row[0], 1.0))
-            row *= inverse
-            right[at] *= inverse
-        squares = np.einsum("ij,ij->i", weighted, values) - np.einsum("ji,ji->i", right, right)
+            used = row[0] > 1e-9 * scale[at] + 1e-20
+            inverses[at] = used / np.sqrt(np.where(used, row[0], 1.0))
+            row *= inverses[at]
+            right[at] *= inverses[at]
         first = size - self.tested
-        along = np.where(used[first:].all(axis=0), right[first:], np.nan)
-        effects = along.copy()
-        for at in range(self.tested - 1, -1, -1):
-            row = upper[first + at]
-            effects[at] = (effects[at] - (row[1:] * effects[at + 1 :]).sum(axis=0)) / np.where(
-                row[0], row[0], 1
-            )
-        df = ((weights > 0) @ np.ones(len(design))).astype(int) - used.sum(axis=0)
-        return RowFit(along.T, effects.T, np.maximum(squares, 0), df)
+        along = np.where(inverses[first:].all(axis=0), right[first:], np.nan)
+        for at in range(size - 1, -1, -1):  # the coefficients, in place
+            right[at] = (right[at] - (upper[at][1:] * right[at + 1 :]).sum(axis=0)) * inverses[at]
+        df = ((weights > 0) @ np.ones(len(design))).astype(int) - np.count_nonzero(inverses, axis=0)
+        return RowFit(along.T, right[first:].T, inverses[-1], right.T @ design.T, df)

@@ -1,7 +1,6 @@
 """Tail probabilities that keep a finite logarithm, and the Benjamini-Hochberg adjustment."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -9,9 +8,9 @@ from scipy import special
 from tdfe_xr.numerics.threads import in_threads, sort_in_threads
 
 _TINY = 1e-290
-_TABLE_SIZE, _TABLE_SPAN = 4096, 12.0  # knots over log(1 + statistic)
+_TABLE_SIZE, _TABLE_SPAN = 2048, 12.0  # knots over log(1 + statistic)
+_TABLES_AN_OCTAVE = 12  # of degrees of freedom
 _CHUNK = 2**16
-_TAIL_COUNT = 20
 
 
 def chi_tail(z: np.ndarray, df: int) -> tuple[np.ndarray, np.ndarray]:
@@ -34,71 +33,50 @@ def chi_threshold(p: np.ndarray, df: int) -> np.ndarray:
 
 def student_log_tail(t: np.ndarray, tested: int, df: np.ndarray | float) -> np.ndarray:
     """Log P of Student's t; with several ``tested`` directions, of F = t squared / tested."""
-    t = np.abs(t, dtype=float)
-    if np.ndim(df) == 0:
-        return _student_one_df(t, tested, float(df))
-    log_p = np.full(len(t), np.nan)
-    for value in np.unique(np.asarray(df)[~np.isnan(t)]):
-        rows = df == value
-        log_p[rows] = _student_one_df(t[rows], tested, float(value))
-    return log_p
-
-
-def _student_one_df(t: np.ndarray, tested: int, df: float) -> np.ndarray:
-    decay = -df / 2 * np.log1p(t * t / df)
-    if len(t) < 64:
+    t, df = np.abs(t, dtype=float), np.broadcast_to(np.asarray(df, dtype=float), t.shape)
+    decay = np.log1p(t * t / df) * df / -2
+    if len(t) < _TABLE_SIZE:
         return decay + _remainder(t, tested, df)
     # The incomplete beta function is slow, and what it adds to the decay is smooth: interpolate that.
-    place = np.fmin(np.log1p(t) * (_TABLE_SIZE / _TABLE_SPAN), _TABLE_SIZE)
-    knot = place.astype(np.intp)
-    values, slopes = _remainder_table(tested, df)
-    return np.minimum(decay + values[knot] + slopes[knot] * (place - knot), 0.0)
+    column = np.fmin(np.log1p(t) * (_TABLE_SIZE / _TABLE_SPAN), _TABLE_SIZE)
+    row = np.log2(df) * _TABLES_AN_OCTAVE
+    first, last = int(np.floor(row.min())), int(np.floor(row.max())) + 1
+    table = np.concatenate([_remainder_table(tested, step) for step in range(first, last + 1)])
+    row -= first
+    left, low = column.astype(np.intp), row.astype(np.intp)
+    column -= left
+    row -= low
+    left += low * (_TABLE_SIZE + 1)
+    below, above = (part.take(left) for part in (table, table[_TABLE_SIZE + 1 :]))
+    below += (above - below) * row
+    return np.minimum(decay + below.real + below.imag * column, 0.0)
 
 
-@lru_cache(maxsize=256)
-def _remainder_table(tested: int, df: float) -> tuple[np.ndarray, np.ndarray]:
-    values = _remainder(np.expm1(np.linspace(0, _TABLE_SPAN, _TABLE_SIZE + 1)), tested, df)
-    return values, np.append(np.diff(values), 0.0)
+@lru_cache(maxsize=1024)
+def _remainder_table(tested: int, step: int) -> np.ndarray:
+    """Values as the real part and slopes as the imaginary part, so that one look-up gives both."""
+    t = np.expm1(np.linspace(0, _TABLE_SPAN, _TABLE_SIZE + 1))
+    values = _remainder(t, tested, np.full(len(t), 2 ** (step / _TABLES_AN_OCTAVE)))
+    return values + 1j * np.append(np.diff(values), 0.0)
 
 
-def _remainder(t: np.ndarray, tested: int, df: float) -> np.ndarray:
+def _remainder(t: np.ndarray, tested: int, df: np.ndarray) -> np.ndarray:
     a, b, x = df / 2, tested / 2, df / (df + t * t)
     p = special.betainc(a, b, x)
     remainder = np.log(np.maximum(p, _TINY)) - a * np.log(x)
     if (far := p < _TINY).any():
-        x = x[far]
+        a, x = a[far], x[far]
         remainder[far] = (
             b * np.log1p(-x) - np.log(a) - special.betaln(a, b) - np.log1p(-x * (a + b) / (a + 1))
         )
     return remainder
 
 
-class Tail(NamedTuple):
-    """How often chance gives a P value at least this small, as a power law below a log P of ``start``."""
+def benjamini_hochberg(p: np.ndarray, null_share: float = 1.0) -> np.ndarray:
+    """Adjusted P values, if ``null_share`` of the features do not differ. NaN is not a test, and stays NaN.
 
-    start: float = -np.inf
-    log_share: float = -np.inf
-    slope: float = 1.0
-
-    def raised(self, log_p: np.ndarray) -> np.ndarray:
-        """Log P, raised to what chance was seen to give."""
-        if self.log_share == -np.inf:
-            return log_p
-        return np.maximum(log_p, self.log_share + self.slope * np.minimum(log_p - self.start, 0))
-
-
-def fit_tail(log_p: np.ndarray) -> Tail:
-    """Hill's estimate from the smallest of some null log P values."""
-    log_p, count = log_p[~np.isnan(log_p)], _TAIL_COUNT
-    if len(log_p) < 100 * count:
-        return Tail()
-    smallest = np.partition(log_p, count)[: count + 1]
-    depth = float(np.mean(smallest[-1] - smallest[:-1]))
-    return Tail(float(smallest[-1]), float(np.log(count / len(log_p))), 1 / max(depth, 1.0))
-
-
-def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
-    """Adjusted P values; NaN is not a test, and stays NaN."""
+    None is below its P value: where nearly all features differ, the error to fear is a wrong sign.
+    """
     tests = len(p) - int(np.count_nonzero(np.isnan(p)))
     adjusted = np.empty(len(p))
     order = _nearly_ascending_order(p, adjusted.view(np.uint64))
@@ -108,7 +86,8 @@ def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
         """One run of ranks on its own, from the largest P down."""
         rows = order[max(stop - _CHUNK, 0) : stop][::-1].astype(np.intp)
         # Values that the order could not tell apart share one adjusted value, so sorting them suffices.
-        values = np.sort(p.take(rows))[::-1] * (tests / np.arange(stop, stop - len(rows), -1.0))
+        gains = np.maximum(tests * null_share / np.arange(stop, stop - len(rows), -1.0), 1)
+        values = np.sort(p.take(rows))[::-1] * gains
         adjusted[rows] = np.minimum.accumulate(values, out=values)
         return rows, values
 

@@ -1,13 +1,15 @@
-"""What kind of data a sample of rows shows, and the scale on which that kind is compared."""
+"""The scale on which each kind of data is compared, and the size factors of its samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tdfe_xr import schema
 from tdfe_xr.numerics.blocks import spread
+from tdfe_xr.numerics.kinds import are_whole, common_divisor, could_be_log1p, detect_kind, full_level
 
+GIVEN, RATIOS, BACKGROUND = "given", "ratios", "background"  # where size factors come from
 _KIND_VALUES = 2**17
 _WELL_COVERED = 10  # mean reads
 _RATIO_ROWS = 4096
@@ -15,18 +17,21 @@ _RATIO_ROWS = 4096
 
 @dataclass(frozen=True)
 class Transform:
-    """Abundances become ``log2(x / (unit * size factor) + 1)``; other kinds stay as they are.
+    """Abundances and intensities become ``log2(x / (unit * size factor) + 1)``, and logs ``x / unit``.
 
-    ``unit`` is the value of about one read, which is 1 for counts.
+    ``unit`` is the value of about one read, which is 1 for counts. For logs it is that of a twofold change.
+    ``full_level`` is 100 for methylation in percent.
     """
 
     kind: str
     size_factors: np.ndarray
     unit: float = 1.0
+    full_level: float = 1.0
+    factors_from: str | None = None
 
     @property
-    def is_abundance(self) -> bool:
-        return self.kind == schema.ABUNDANCE
+    def takes_logs(self) -> bool:
+        return self.kind in (schema.ABUNDANCE, schema.INTENSITY)
 
     @property
     def gains(self) -> np.ndarray:
@@ -35,27 +40,35 @@ class Transform:
 
     def scale(self, normalised: np.ndarray) -> np.ndarray:
         """Normalised values on the scale of comparison. Overwrites them."""
-        if self.is_abundance:
+        if self.takes_logs:
             normalised += 1
             np.log2(normalised, out=normalised)
         return normalised
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """The transformed values, as a new float64 array."""
-        return self.scale(values * self.gains) if self.is_abundance else values.astype(float)
+        """The transformed values, as a new float64 array. An intensity of 0 is missing."""
+        if not self.takes_logs and self.unit == 1:
+            return values.astype(float)
+        transformed = self.scale(values * self.gains)
+        if self.kind == schema.INTENSITY:
+            transformed[values == 0] = np.nan
+        return transformed
 
     def has_signal(self, values: np.ndarray, complete: bool) -> np.ndarray:
         """Which rows hold enough to be worth a test."""
         filled = values if complete else np.nan_to_num(values)
-        if not self.is_abundance:
+        if self.kind != schema.ABUNDANCE:
             return nonzero_rows(filled)
         samples = values.shape[1] if complete else (values == values) @ np.ones(values.shape[1])
         return filled @ np.full(values.shape[1], 1 / self.unit) >= min_reads(samples) * (1 - 1e-9)
 
 
 def min_reads(samples: Any) -> Any:
-    """Reads, over all of its samples, below which an abundance is not tested."""
-    return np.clip(2 * samples, 10, 100)
+    """Reads, over all of its samples, below which an abundance is not tested.
+
+    Fewer could hardly be selected, and would only add to the tests. 30 is edgeR's filter at 3 against 3.
+    """
+    return np.clip(2 * samples, 30, 100)
 
 
 def nonzero_rows(values: np.ndarray) -> np.ndarray:
@@ -70,9 +83,15 @@ def fit_transform(
     sample: np.ndarray,
     kind: str | None = None,
     size_factors: np.ndarray | None = None,
+    *,
     is_track: bool = False,
+    has_depth: bool = False,
+    log_base: float | None = None,
 ) -> Transform:
-    """The transform for data of which ``sample`` is some rows. A track's features are genomic bins."""
+    """The transform for data of which ``sample`` is some rows.
+
+    A track's features are genomic bins. ``log_base`` is that of ``log(1 + x)``, if the data may be such.
+    """
     values = np.asarray(sample, dtype=float)
     finite = np.isfinite(values)
     filled = values if finite.all() else np.where(finite, values, 0.0)
@@ -80,64 +99,30 @@ def fit_transform(
     if not used.all():
         finite, filled = finite[used], filled[used]
     few = spread(len(filled), max(_KIND_VALUES // filled.shape[1], 500))
-    kind = kind or _detect_kind(filled[few], finite[few], filled.min(initial=0.0), is_track)
-    if kind != schema.ABUNDANCE or not len(filled):
-        return Transform(kind, np.ones(values.shape[1]))
-    unit = _unit(filled[few], finite[few])
+    detected = kind or detect_kind(filled[few], finite[few], is_track, has_depth)
+    transform = Transform(detected, np.ones(values.shape[1]))
+    if log_base and kind in (None, schema.LOGGED) and could_be_log1p(filled[few], log_base):
+        return replace(transform, kind=schema.LOGGED, unit=float(np.log(2) / np.log(log_base)))
+    if size_factors is not None and kind is None and not transform.takes_logs:
+        transform = replace(transform, kind=schema.ABUNDANCE)
+    if transform.kind == schema.METHYLATION:
+        return replace(transform, full_level=full_level(filled[few]))
+    if not transform.takes_logs or not len(filled):
+        return transform
+    if transform.kind == schema.INTENSITY:
+        finite = finite & (filled != 0)
+    unit = _unit(filled[few], finite[few], transform.kind)
+    source = GIVEN
     if size_factors is None:
-        size_factors = _size_factors(filled, finite, unit)
+        size_factors, source = _size_factors(filled, finite, unit)
     present = finite.any(axis=0)
-    return Transform(
-        kind, np.where(present, size_factors / np.exp(np.log(size_factors[present]).mean()), 1.0), unit
-    )
+    relative = size_factors / np.exp(np.log(size_factors[present]).mean())
+    return Transform(transform.kind, np.where(present, relative, 1.0), unit, factors_from=source)
 
 
-def _detect_kind(filled: np.ndarray, finite: np.ndarray, lowest: float, is_track: bool) -> str:
-    values = filled[finite]
-    if lowest < 0 or not values.size:
-        return schema.LOGGED
-    highest = values.max()
-    if highest <= 1 and (highest > 0.9 or (values > 0.5).mean() > 0.05):
-        return schema.METHYLATION
-    if 90 < highest <= 100 and (values > 70).mean() > 0.05 and (values < 30).mean() > 0.02:
-        return schema.METHYLATION  # percentages
-    if is_track and _samples_differ_by_a_factor(filled):
-        return schema.ABUNDANCE
-    if (values == np.rint(values)).all() or _noise_grows_with_signal(filled, finite):
-        return schema.ABUNDANCE
-    return schema.LOGGED
-
-
-def _samples_differ_by_a_factor(filled: np.ndarray) -> bool:
-    """Whether samples of a higher mean have a wider spread. That shows coverage even where it is flat."""
-    varying = filled[:, np.ptp(filled, axis=0) > 0]
-    means, sds = np.log(varying.mean(axis=0)), np.log(varying.std(axis=0))
-    return bool(len(means) > 1 and np.ptp(means) > 0.1 and np.polyfit(means, sds, 1)[0] > 0.45)
-
-
-def _noise_grows_with_signal(filled: np.ndarray, finite: np.ndarray) -> bool:
-    """Whether noise rises about as the root of the mean, or faster, up to the very top. Logs undo that."""
-    observed = finite.sum(axis=1)
-    means = filled.sum(axis=1) / observed
-    order = np.argsort(means)
-    deviations = (np.abs((filled - means[:, None]) * finite).sum(axis=1) / observed)[order]
-
-    def rises(values: np.ndarray) -> np.ndarray:
-        bands = [(0.25, 0.75), (0.85, 0.95), (0.99, 1)]
-        typical = [
-            np.median(values[int(low * len(values)) : int(high * len(values)) + 1]) for low, high in bands
-        ]
-        return np.diff(np.log(np.maximum(typical, 1e-300)))
-
-    mean_rise, noise_rise = rises(means[order]), rises(deviations)
-    return bool(
-        mean_rise[0] > np.log(1.4) and noise_rise[0] > np.log(1.2) and (noise_rise > 0.42 * mean_rise).all()
-    )
-
-
-def _unit(filled: np.ndarray, finite: np.ndarray) -> float:
-    if (filled == np.rint(filled)).all() and filled.max() < 2**53:
-        return float(np.gcd.reduce(filled[:200].astype(np.int64), axis=None)) if len(filled) > 50 else 1.0
+def _unit(filled: np.ndarray, finite: np.ndarray, kind: str) -> float:
+    if kind == schema.ABUNDANCE and are_whole(filled):
+        return common_divisor(filled.ravel())
     # A feature that is absent from some samples has about one read in the weakest of the others.
     smallest = np.where(filled > 0, filled, np.inf).min(axis=1)
     patchy = ((filled == 0) & finite).any(axis=1)
@@ -145,7 +130,7 @@ def _unit(filled: np.ndarray, finite: np.ndarray) -> float:
     return float(np.quantile(smallest[patchy], 0.25, method="lower") if patchy.sum() >= 20 else floor)
 
 
-def _size_factors(filled: np.ndarray, finite: np.ndarray, unit: float) -> np.ndarray:
+def _size_factors(filled: np.ndarray, finite: np.ndarray, unit: float) -> tuple[np.ndarray, str]:
     """Median of ratios, to a mean profile, so that no feature needs to be positive in every sample."""
     totals = np.ones(len(filled)) @ filled
     totals = np.where(totals > 0, totals, totals.mean())
@@ -156,10 +141,11 @@ def _size_factors(filled: np.ndarray, finite: np.ndarray, unit: float) -> np.nda
     # Sparse data have no stable ratios: there the background's total is the measure of depth.
     background = profile <= profile[order[len(order) * 3 // 4]]
     factors = (background @ filled) / np.maximum((profile * background) @ finite, 1e-300)
-    if len(covered) >= len(order) / 5:
+    source = RATIOS if len(covered) >= len(order) / 5 else BACKGROUND
+    if source == RATIOS:
         rows = covered[spread(len(covered), _RATIO_ROWS)]
         ratios = np.where(finite[rows], filled[rows] / profile[rows, None], np.inf).T.copy()
         ratios.sort(axis=1)
         medians = ratios[np.arange(len(ratios)), finite[rows].sum(axis=0) // 2]
         factors = np.where((medians > 0) & np.isfinite(medians), medians, factors)
-    return np.where(factors > 0, factors, shares)
+    return np.where(factors > 0, factors, shares), source

@@ -10,7 +10,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.plotting import canvas, decomposition, features, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, GREY, SMALL, UP
-from tdfe_xr.steps import state
+from tdfe_xr.steps import results, state
 from tdfe_xr.steps.permutation import permutation_check
 
 if TYPE_CHECKING:
@@ -75,7 +75,11 @@ def _curve(ax: "Axes", fit: xr.Dataset, marks: list[tuple[str, float, str]]) -> 
     ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1,)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
-    ax.set_title("The SD fit failed" if entry["sd_fit_failed"] else "SD fit", fontsize=10)
+    title = "The SD fit failed" if entry["sd_fit_failed"] else f"SD: {results.describe_sd(entry)}"
+    if (outstanding := results.standing_out(fit)) is not None:
+        selected = state.count(fit, schema.SELECTED)
+        title += f"\n{outstanding:,} of {selected:,} selected stand out at the flattest SD"
+    ax.set_title(title, fontsize=10)
 
 
 def _histogram(ax: "Axes", counts: np.ndarray, marks: list[tuple[str, float, str]]) -> None:

@@ -44,7 +44,7 @@ def ma(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
         reading.values(fit, schema.ZSCORE if shared else schema.EFFECT),
     )
     ax.axhline(0, color=DARK, lw=0.6)
-    ax.set(xlabel=reading.signal_label(fit), ylabel="z-score" if shared else reading.effect_label(fit))
+    ax.set(xlabel=reading.scale(fit).mean, ylabel="z-score" if shared else reading.effect_label(fit))
     return ax
 
 

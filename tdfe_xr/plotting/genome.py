@@ -148,10 +148,7 @@ def region(fit: xr.Dataset, where: str, by: str | None = None, *, ax: "Axes | No
         }
         keys = [*keys, (f"{hit.sum():,} selected", ax.plot(marked, np.full(len(marked), 0.025), **style)[0])]
     canvas.legend(ax, keys, by)
-    kind = state.after(fit, schema.DECOMPOSE)["kind"]
-    ylabel = {schema.ABUNDANCE: "Normalised signal", schema.METHYLATION: "Methylation level"}.get(
-        kind, "Value"
-    )
+    ylabel = reading.scale(fit).value
     pad = np.ptp(span) / 100
     ax.set(xlim=(min(span[0], x[0]) - pad, max(span[1], x[-1]) + pad), ylabel=ylabel, ymargin=0.09)
     ax.set_title(

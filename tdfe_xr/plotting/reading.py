@@ -1,6 +1,6 @@
 """The parts of a result that the plots show."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -76,22 +76,32 @@ def feature_names(fit: xr.Dataset, rows: np.ndarray, label: str | None) -> list[
     return [literal(name, 30) for name in names]
 
 
+class Scale(NamedTuple):
+    """What a kind's effects, mean signals and normalised values are called."""
+
+    effect: str
+    mean: str
+    value: str
+
+
+_SCALES = {
+    schema.ABUNDANCE: Scale("log2 fold change", "Mean log2 abundance", "Normalised signal"),
+    schema.INTENSITY: Scale("log2 fold change", "Mean log2 intensity", "Normalised intensity"),
+    schema.METHYLATION: Scale("Difference in level", "Mean level", "Methylation level"),
+    schema.LOGGED: Scale("Difference", "Mean value", "Value"),
+}
+
+
+def scale(fit: xr.Dataset) -> Scale:
+    """The names for this result's kind of data."""
+    return _SCALES[state.after(fit, schema.DECOMPOSE)["kind"]]
+
+
 def effect_label(fit: xr.Dataset) -> str:
     """What ``effect`` measures."""
-    several, kind = asked(fit)["n_directions"] > 1, state.after(fit, schema.DECOMPOSE)["kind"]
-    if several:
-        return "Range among groups" + " (log2)" * (kind == schema.ABUNDANCE)
-    if is_shared_signal(fit):
-        return signal_label(fit)
-    return {schema.ABUNDANCE: "log2 fold change", schema.METHYLATION: "Difference in level"}.get(
-        kind, "Difference"
-    )
-
-
-def signal_label(fit: xr.Dataset) -> str:
-    """What ``mean_signal`` measures."""
-    kind = state.after(fit, schema.DECOMPOSE)["kind"]
-    return {schema.ABUNDANCE: "Mean log2 abundance", schema.METHYLATION: "Mean level"}.get(kind, "Mean value")
+    if asked(fit)["n_directions"] > 1:
+        return "Range among groups" + " (log2)" * state.transform_of(fit).takes_logs
+    return scale(fit).mean if is_shared_signal(fit) else scale(fit).effect
 
 
 def is_shared_signal(fit: xr.Dataset) -> bool:

@@ -71,6 +71,8 @@ def labelled(
     has_depth = schema.DEPTH in adata.layers and layout["layer"] != schema.DEPTH
     depth = matrix_of(adata, schema.DEPTH, copy).T if has_depth else None
     x = from_matrix(matrix_of(adata, layout["layer"], copy).T, frame_of(adata.obs), features, depth=depth)
+    if "log1p" in adata.uns:
+        x.attrs[schema.LOG_BASE] = float(adata.uns["log1p"].get("base") or np.e)
     return folded(x, layout, grid)
 
 

@@ -44,8 +44,9 @@ def decompose(
     n_components
         How many components of each dimension the result shows. The later steps search all of them.
     kind
-        ``"abundance"`` (counts, TPM, coverage), ``"methylation"`` (levels) or ``"logged"`` (anything
-        to be compared as it is). By default it is told from the values.
+        ``"abundance"`` (counts, TPM, coverage), ``"intensity"`` (as of proteins, where 0 is not measured),
+        ``"methylation"`` (levels) or ``"logged"`` (anything to be compared as it is). By default it is
+        told from the values.
     size_factors
         What each sample of abundances is divided by, such as its spike-in reads: a sample annotation's
         name, a mapping by sample id, or numbers in the samples' order. By default, the median of ratios.
@@ -123,12 +124,17 @@ def factorized(
     check_size(*rows.shape)
     if kind is not None:
         check_choice("kind", kind, schema.KINDS)
-    elif size_factors is not None or rows.depth is not None:
-        kind = schema.ABUNDANCE if size_factors is not None else schema.METHYLATION
-    if size_factors is not None and kind != schema.ABUNDANCE:
+    if size_factors is not None and kind in (schema.METHYLATION, schema.LOGGED):
         raise ValueError(f"size_factors divide abundances, and do not apply to kind={kind!r}.")
     factors = _given_size_factors(size_factors, table)
-    is_track = schema.CHROM in x.coords and x.dims[0] not in x.coords
+    transform_for = partial(
+        fit_transform,
+        kind=kind,
+        size_factors=factors,
+        is_track=schema.CHROM in x.coords and x.dims[0] not in x.coords,
+        has_depth=rows.depth is not None,
+        log_base=x.attrs.get(schema.LOG_BASE),
+    )
     calibrated = method == schema.CALIBRATED
     survey = spread(
         rows.shape[0], int(np.clip(_SURVEY_VALUES[method] // rows.shape[1], *_SURVEY_ROWS[method]))
@@ -136,13 +142,11 @@ def factorized(
 
     with state.naming_bad_values(x):
         if calibrated:
-            transform = fit_transform(
-                scan(Rows(rows.values), pick=survey).picked.values, kind, factors, is_track
-            )
+            transform = transform_for(scan(Rows(rows.values), pick=survey).picked.values)
             result = factorize(rows, Preparation(transform, as_layer), standardise=not as_layer)
         else:
             result = factorize(rows, Preparation(), standardise=not as_layer, pick=survey)
-            transform = fit_transform(result.picked.values, kind, factors, is_track)
+            transform = transform_for(result.picked.values)
     present = result.missing < rows.shape[0]
     _check_samples(result, present, table.index, transform if calibrated else None, as_layer)
 
@@ -162,13 +166,16 @@ def factorized(
         "kind": transform.kind,
         "transform": _describe(transform) if calibrated else "none",
         "unit": transform.unit,
+        "full_level": transform.full_level,
         "size_factors_given": factors is not None,
+        "size_factors_from": transform.factors_from,
         "centred_features": calibrated and as_layer,
         "shape": x.shape,
         "modes": modes,
         "rank": loadings.shape[1],
         "precision": rows.float_dtype.name,
         "n_missing": int(result.missing[present].sum()),
+        "n_nan": result.n_nan - rows.shape[0] * int(np.count_nonzero(~present)),
     }
     variables = {name: (modes, values.reshape(shape)) for name, values in per_sample.items()}
     variables[schema.LOADINGS] = ((*modes, schema.RANK), loadings.reshape(*shape, -1))
@@ -179,8 +186,8 @@ def factorized(
 
 
 def _describe(transform: Transform) -> str:
-    if not transform.is_abundance:
-        return "none"
+    if not transform.takes_logs:
+        return "none" if transform.unit == 1 else f"x / {transform.unit:.3g}, from log1p to log2"
     return (
         f"log2(x / {'size_factor' if transform.unit == 1 else f'({transform.unit:.3g} * size_factor)'} + 1)"
     )
@@ -207,7 +214,7 @@ def _check_samples(
     result: Factorization, present: np.ndarray, ids: pd.Index, transform: Transform | None, as_layer: bool
 ) -> None:
     if (features := int(result.has_signal.sum())) < _FEWEST_FEATURES or not result.loadings.size:
-        counted = transform is not None and transform.is_abundance
+        counted = transform is not None and transform.kind == schema.ABUNDANCE
         need = f"{min_reads(len(ids))} reads in all" if counted else "a value other than 0"
         raise ValueError(f"Only {features} features have {need} and vary, which is too few to decompose.")
     constant = present & (result.spread <= (1e-13 * np.abs(result.preparation.mean)) ** 2)

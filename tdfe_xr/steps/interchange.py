@@ -78,6 +78,8 @@ def to_anndata(obj: xr.DataArray | xr.Dataset, *, copy: bool = True) -> ad.AnnDa
 
     layers = {} if rows.depth is None else {schema.DEPTH: unfolded(rows.depth)}
     adata = ad.AnnData(unfolded(rows.values), obs, var, layers=layers)
+    if schema.LOG_BASE in x.attrs:
+        adata.uns["log1p"] = {"base": x.attrs[schema.LOG_BASE]}
     layout = slots.layout_of(adata, schema.KEY)
     if len(modes) > 1:
         roles = {mode: x[mode].attrs.get(schema.ROLE) for mode in modes}

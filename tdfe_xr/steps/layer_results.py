@@ -13,7 +13,7 @@ from tdfe_xr.steps.components import mode_table
 from tdfe_xr.steps.convert import feature_names
 from tdfe_xr.steps.gene_names import GENE_SEPARATOR, without_versions
 from tdfe_xr.steps.labels import annotations, column_of
-from tdfe_xr.steps.layers import assemble, layers_of
+from tdfe_xr.steps.layers import assemble, layers_of, root_of
 
 
 def table(tree: xr.DataTree, selected_only: bool = False) -> pd.DataFrame:
@@ -60,7 +60,7 @@ def subset(tree: xr.DataTree) -> xr.DataTree:
     }
     if tree.attrs[schema.SHARED] == schema.SHARED_FEATURES:
         return assemble(xr.Dataset(), layers)
-    root = tree.to_dataset()[[schema.PRESENT]]
+    root = root_of(tree)[[schema.PRESENT]]
     root.attrs = {schema.SHARED: schema.SHARED_SAMPLES}
     return assemble(root, layers)
 
@@ -81,7 +81,7 @@ def components(tree: xr.DataTree, by: str | Sequence[str] | None = None) -> pd.D
         For cohorts that share features, ``mode`` is the cohort.
     """
     on_samples = state.after(tree, schema.DECOMPOSE)["share"] == schema.SHARED_SAMPLES
-    nodes = {schema.SAMPLE: tree.to_dataset()} if on_samples else layers_of(tree)
+    nodes = {schema.SAMPLE: root_of(tree)} if on_samples else layers_of(tree)
     known = pd.DataFrame(
         columns=list({name: 0 for node in nodes.values() for name in annotations(node, [schema.SAMPLE])})
     )

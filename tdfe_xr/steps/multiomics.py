@@ -10,6 +10,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import StaleFit, check_choice, check_count, listing
+from tdfe_xr.methods.significance import Scores, Settings
 from tdfe_xr.numerics import hosvd, strategies
 from tdfe_xr.numerics.blocks import map_rows
 from tdfe_xr.numerics.lazy import compute
@@ -22,7 +23,6 @@ from tdfe_xr.steps.layers import assemble, layers_of, root_of
 from tdfe_xr.steps.optimize import with_statistics
 from tdfe_xr.steps.scoring import calibrated_scores, model_for, published_scores
 from tdfe_xr.steps.select import select as select_layer
-from tdfe_xr.steps.significance import Scores, Settings
 
 KERNEL, STACKED, PRODUCT, SUMMED = "kernel", "stacked", "product", "summed"
 _STRATEGIES = {
@@ -107,6 +107,8 @@ def optimize_sd(
     *,
     within: Mapping[str, Any] | None = None,
     covariates: str | Sequence[str] | None = None,
+    min_effect: float | Mapping[str, float] = 0.0,
+    hidden_factors: int | Mapping[str, int] | None = None,
     sd: Any = None,
     bins: int = 100,
     p0: float = 0.01,
@@ -121,7 +123,7 @@ def optimize_sd(
         As for one array. Cohorts that share features may each have their own, in a mapping by name.
     within, covariates, bins, p0
         As for one array.
-    sd
+    min_effect, hidden_factors, sd
         As for one array, or a mapping by layer name.
 
     Returns
@@ -135,11 +137,13 @@ def optimize_sd(
         component = component.get(schema.SAMPLE, component)
     if on_samples and (isinstance(contrast, Mapping) or isinstance(component, Mapping)):
         raise ValueError("Layers that share samples take one contrast, or one component, for all.")
-    contrasts, components, sds = (
-        _each(*pair, layers) for pair in (("contrast", contrast), ("component", component), ("sd", sd))
-    )
+    contrasts, components = _each("contrast", contrast, layers), _each("component", component, layers)
+    sds, min_effects = _each("sd", sd, layers), _each("min_effect", min_effect, layers)
+    factors = _each("hidden_factors", hidden_factors, layers)
     questions = {name: Question.of(contrasts[name], components[name], within, covariates) for name in layers}
-    settings = {name: Settings(sds[name], bins, p0) for name in layers}
+    settings = {
+        name: Settings(sds[name], bins, p0, factors[name], min_effects[name] or 0.0) for name in layers
+    }
     root = root_of(tree)
     for name, layer in layers.items():
         asked = questions[name].contrast
@@ -177,9 +181,9 @@ def scored_layers(
         with _in_layer(name):
             model = models[name] or model_for(layer, questions[name], choices[name])
             if calibrated and model is not None:
-                # Untransformed values get no trend over their mean, so centring them changes nothing.
-                trend = state.transform_of(layer).is_abundance or schema.DEPTH in layer.coords
-                scores = calibrated_scores(layer, model, trend=trend)
+                # Logged layers get no trend over their mean, so centring them changes nothing.
+                trend = state.transform_of(layer).kind != schema.LOGGED
+                scores = calibrated_scores(layer, model, settings[name], trend=trend)
             else:
                 scores = _published(layer, joint, place, list(choices.values()), model, entry)
             scored[name] = with_statistics(layer, scores, questions[name], settings[name], choices.get(name))

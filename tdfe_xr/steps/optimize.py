@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.methods.significance import Scores, SdRequest, Settings, assess
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.threads import blas_for
 from tdfe_xr.steps import choice as choose
@@ -14,7 +15,6 @@ from tdfe_xr.steps import marks, state
 from tdfe_xr.steps.decompose import factorized, mode_roots
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.scoring import calibrated_scores, component_scores, model_for
-from tdfe_xr.steps.significance import Scores, Settings, assess
 
 
 def optimize_sd(
@@ -24,7 +24,9 @@ def optimize_sd(
     *,
     within: Mapping[str, Any] | None = None,
     covariates: str | Sequence[str] | None = None,
-    sd: float | str | None = None,
+    min_effect: float = 0.0,
+    hidden_factors: int | None = None,
+    sd: SdRequest = None,
     bins: int = 100,
     p0: float = 0.01,
 ) -> xr.Dataset:
@@ -51,9 +53,16 @@ def optimize_sd(
     covariates
         Sample annotations to account for. Text, categories and whole numbers that all repeat are groups;
         other numbers are linear trends. A tensor's other modes are always accounted for.
+    min_effect
+        Test whether the true ``effect`` is larger than this, either way. It is in the effect's own units:
+        log2 for abundances, and a difference in level for methylation.
+    hidden_factors
+        How many hidden factors to account for. By default, those that exceed noise. 0 takes all samples
+        to be independent and equally noisy, and with ``sd=1`` gives the plain moderated t.
     sd
-        ``None`` optimises the SD, ``"naive"`` takes the scores' plain SD, and a number fixes it. Under
-        the calibrated method, ``1`` gives the long classical list.
+        ``None`` optimises the SD, within the bounds of chance under the calibrated method. ``"flattest"``
+        lifts the bounds, for the paper's short list of features that also stand out from the others.
+        ``"naive"`` takes the scores' plain SD, and a number fixes it.
     bins, p0
         The histogram's bins, and the adjusted P below which a feature is left out of the null.
 
@@ -63,23 +72,28 @@ def optimize_sd(
         ``fit``, with:
 
         - ``score``, ``zscore``, ``pvalue``, ``neg_log10_p``, ``effect``, ``mean_signal`` and ``tested``
-          (feature); untested features have NaN
+          (feature), and under the calibrated method ``effect_se``; untested features have NaN
         - ``sd``, the objective ``sigma_h`` (``candidate_sd``), and the ``histogram`` of 1 - P
         - ``direction`` (samples): the unit vector that was tested, or the first of several
     """
     state.check_fresh(fit)
-    question, settings = Question.of(contrast, component, within, covariates), Settings(sd, bins, p0)
+    question = Question.of(contrast, component, within, covariates)
+    return answer(fit, question, Settings(sd, bins, p0, hidden_factors, min_effect))
+
+
+def answer(fit: xr.Dataset, question: Question, settings: Settings) -> xr.Dataset:
+    """`optimize_sd`, for options that have been read."""
     with blas_for(fit.variables[schema.PRESENT].size):
-        scores, chosen = _scores(fit, question)
+        scores, chosen = _scores(fit, question, settings)
         return with_statistics(fit, scores, question, settings, chosen)
 
 
-def _scores(fit: xr.Dataset, question: Question) -> tuple[Scores, choose.Choice | None]:
+def _scores(fit: xr.Dataset, question: Question, settings: Settings) -> tuple[Scores, choose.Choice | None]:
     entry = state.after(fit, schema.DECOMPOSE)
     calibrated = entry["method"] == schema.CALIBRATED
     model = None if question.contrast is None else model_for(fit, question)
     if calibrated and model is not None:
-        return calibrated_scores(fit, model), None
+        return calibrated_scores(fit, model, settings), None
 
     feature_dim, *modes = state.dims_of(fit)
     vectors = dict(zip(modes, map(hosvd.unit_columns, mode_roots(fit)), strict=True))
@@ -97,7 +111,7 @@ def _scores(fit: xr.Dataset, question: Question) -> tuple[Scores, choose.Choice 
     if not calibrated:
         return component_scores(fit, choice, model, features), choice
     if model is not None:
-        return calibrated_scores(fit, model), choice
+        return calibrated_scores(fit, model, settings), choice
     # A constant direction compares nothing, so shared signal is always found by the published statistic.
     raw = factorized(fit[schema.DATA], schema.PUBLISHED, kind=entry["kind"])
     raw = state.with_checksums_of(fit, raw)
@@ -112,21 +126,14 @@ def with_statistics(
     data = fit.variables[schema.DATA]
     entry = {
         **asdict(question),
-        "statistic": schema.PUBLISHED if scores.guard is None else schema.CALIBRATED,
         "chosen_component": choice and choice.labels,
         "fit": choice and choice.fit,
-        "n_directions": scores.tested,
-        "sd_request": settings.sd,
-        "sd": search.sd,
-        "bins": settings.bins,
-        "p0": settings.p0,
         marks.RECORD: marks.of_scores(fit, asdict(question)),
-        **scores.record,
         **record,
     }
     variables: dict[str, Any] = {name: (data.dims[:1], values) for name, values in columns.items()}
     variables |= {
-        schema.SD: ((), search.sd),
+        schema.SD: ((), record["sd"]),
         schema.CANDIDATE_SD: search.candidates,
         schema.SIGMA_H: (schema.CANDIDATE_SD, search.objective),
         schema.HISTOGRAM: (schema.HISTOGRAM_DIMS, histograms),

@@ -11,16 +11,16 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import TdfeWarning, progress
+from tdfe_xr.methods.significance import Settings
 from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import marks, multiomics, state
 from tdfe_xr.steps.design import Question
 from tdfe_xr.steps.fold import take_samples
 from tdfe_xr.steps.labels import held_names, sample_table
 from tdfe_xr.steps.layers import layers_of, one_layer
-from tdfe_xr.steps.optimize import optimize_sd
+from tdfe_xr.steps.optimize import answer
 from tdfe_xr.steps.scoring import model_for
 from tdfe_xr.steps.select import select
-from tdfe_xr.steps.significance import Settings
 
 
 def permutation_check(fit: xr.Dataset | xr.DataTree, n: int = 20, *, seed: int = 0) -> pd.DataFrame:
@@ -55,7 +55,7 @@ def permutation_check(fit: xr.Dataset | xr.DataTree, n: int = 20, *, seed: int =
     rows = []
     model = model_for(fit, _question_of(fit))
     assert model is not None
-    for shuffle, overlap in progress(model.shuffles(n, np.random.default_rng(seed), 1.0), "Permuting"):
+    for shuffle, overlap in progress(model.shuffles(n, np.random.default_rng(seed)), "Permuting"):
         order = _sample_order(model, shuffle, fit[schema.PRESENT].size)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TdfeWarning)  # shuffled labels are meant to fit badly
@@ -83,8 +83,7 @@ def _rescorer(fit: xr.Dataset, node: xr.DataTree | None) -> Callable[[np.ndarray
         raise ValueError(
             "This layer's statistic rests on the other layers. Call tree[name].tdfe.permutation_check()."
         )
-    options = {name: asked[name] for name in ("contrast", "within", "covariates", "bins", "p0")}
-    return lambda order: optimize_sd(_reordered(fit, order), sd=asked["sd_request"], **options)
+    return lambda order: answer(_reordered(fit, order), _question_of(fit), Settings.from_record(asked))
 
 
 def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dataset:
@@ -95,7 +94,7 @@ def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dat
         layers = {name: layers[name]}
     for moved in layers if entry["share"] == schema.SHARED_SAMPLES else [name]:
         layers[moved] = _reordered(layers[moved], order)
-    settings = {name: Settings(asked["sd_request"], asked["bins"], asked["p0"])}
+    settings = {name: Settings.from_record(asked)}
     return multiomics.scored_layers(layers, entry, questions, settings)[name]
 
 

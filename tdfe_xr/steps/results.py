@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.methods.calibrated.null import count_standing_out
 from tdfe_xr.steps import state
 from tdfe_xr.steps.labels import annotations, with_plain_coords
 
@@ -115,8 +116,9 @@ def summary(fit: xr.Dataset) -> "Summary":
         lines["Variance"] = ", ".join(f"{share:.1%}" for share in fit[schema.EXPLAINED].values[:5])
     if asked := recorded.get(schema.OPTIMIZE_SD):
         lines |= _describe_question(asked)
-        request = {None: "optimised", "naive": "naive"}.get(asked["sd_request"], "fixed")
-        lines["SD"] = f"{asked['sd']:.4g} ({request}{', but the fit failed' * asked['sd_fit_failed']})"
+        lines["SD"] = f"{asked['sd']:.4g} ({describe_sd(asked)})"
+        if asked.get("sd_bounded"):
+            lines["SD"] += f"; the flattest is {asked['flattest_sd']:.3g}"
         lines["Tested"] = (
             f"{state.count(fit, schema.TESTED):,} features, by the {asked['statistic']} statistic"
         )
@@ -126,6 +128,8 @@ def summary(fit: xr.Dataset) -> "Summary":
         if asked and asked["n_directions"] == 1:
             up = int(np.count_nonzero(fit[schema.SELECTED].values & (fit[schema.ZSCORE].values > 0)))
             lines["Selected"] += f" ({up:,} up, {selected - up:,} down)"
+        if (outstanding := standing_out(fit)) is not None:
+            lines["Stand out"] = f"{outstanding:,} of them, at the flattest SD (sd='flattest')"
     return Summary("\n".join(f"{name + ':':<12}{text}" for name, text in lines.items()))
 
 
@@ -134,6 +138,28 @@ class Summary(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def standing_out(fit: xr.Dataset) -> int | None:
+    """How many selected features are on the paper's short list; None if the result cannot tell."""
+    recorded = state.params(fit)
+    asked = recorded[schema.OPTIMIZE_SD]
+    if schema.SELECT not in recorded or "sd_bounded" not in asked or state.is_cut(fit)[0]:
+        return None
+    rows = np.flatnonzero(fit.variables[schema.SELECTED].values)
+    scores, pvalues = (fit.variables[name].values[rows] for name in (schema.SCORE, schema.PVALUE))
+    return count_standing_out(scores.astype(float), pvalues, asked, recorded[schema.SELECT]["fdr"])
+
+
+def describe_sd(asked: dict[str, Any]) -> str:
+    """How the SD in use came about."""
+    if asked["sd_request"] is not None:
+        how = asked["sd_request"] if isinstance(asked["sd_request"], str) else "fixed"
+    elif asked["statistic"] == schema.CALIBRATED:
+        how = "optimised, " + ("not bounded" if asked["sd"] == asked["flattest_sd"] else "bounded")
+    else:
+        how = "optimised"
+    return how + ", but the fit failed" * asked["sd_fit_failed"]
 
 
 def describe_contrast(contrast: list[Any]) -> str:
@@ -156,4 +182,6 @@ def _describe_question(asked: dict[str, Any]) -> dict[str, str]:
             f"{asked['n_samples']} samples; covariates: {', '.join(asked['covariates']) or 'none'}; "
             f"{asked['hidden_factors']} hidden factors; {asked['residual_df']} residual df"
         )
+    if asked.get("min_effect"):
+        lines["Threshold"] = f"effects larger than {asked['min_effect']:g}, either way"
     return lines

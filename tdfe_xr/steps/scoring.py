@@ -6,15 +6,16 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.numerics import calibrated, hosvd, published
+from tdfe_xr.methods import published
+from tdfe_xr.methods.calibrated import passes
+from tdfe_xr.methods.significance import Scores, Settings
+from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.blocks import verifying_on_error
-from tdfe_xr.numerics.guard import Guard
 from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import duplicates, state
 from tdfe_xr.steps.choice import Choice
 from tdfe_xr.steps.design import Question, contrast_model, direction_model, mode_roles
 from tdfe_xr.steps.labels import design_table
-from tdfe_xr.steps.significance import Scores
 
 
 def model_for(fit: xr.Dataset, question: Question, choice: Choice | None = None) -> Model | None:
@@ -39,30 +40,12 @@ def _model_among(
     return direction_model(*context, choice.comparisons, choice.varying, question.covariates)
 
 
-def calibrated_scores(fit: xr.Dataset, model: Model, *, trend: bool = True) -> Scores:
+def calibrated_scores(fit: xr.Dataset, model: Model, settings: Settings, *, trend: bool = True) -> Scores:
     """Moderated t for each feature."""
-    if model.df < 1:
-        raise ValueError(
-            f"The design leaves no replicates among its {len(model.tested)} samples, and the calibrated "
-            "method measures noise on replicates. Use decompose(method='published'), or fewer covariates."
-        )
     rows, transform = state.checked_rows(fit), state.transform_of(fit)
-    renormalise = transform.is_abundance and not state.after(fit, schema.DECOMPOSE)["size_factors_given"]
     has_signal = fit.variables[schema.HAS_SIGNAL].values
     with verifying_on_error(rows):
-        columns, noise = calibrated.score(
-            rows, has_signal, model, transform, renormalise=renormalise, trend=trend
-        )
-    record = {
-        "n_samples": len(model.samples),
-        "hidden_factors": noise.factors,
-        "residual_df": model.df - noise.factors,
-        "prior_df": noise.test.prior.df,
-        "chance_sd": noise.chance_sd,
-    }
-    tested = model.tested.shape[1]
-    guard = Guard(tested, columns.pop(calibrated.DF), noise.test.prior.df, noise.chance_sd, noise.tail)
-    return Scores(columns, tested, model.directions(rows.shape[1]), record, guard=guard)
+        return passes.score(rows, has_signal, model, transform, settings, trend=trend)
 
 
 def published_scores(
@@ -97,7 +80,9 @@ def published_scores(
     scorer = published.Scorer(preparation, weights, offsets, state.transform_of(fit), groups, step)
     columns = published.score(rows, scorer)
     flat = columns.pop(published.FLAT)
-    return Scores(columns, weights.shape[1], directions, record, None if model is None else flat)
+    return published.PublishedScores(
+        columns, directions, weights.shape[1], record, None if model is None else flat
+    )
 
 
 def component_scores(

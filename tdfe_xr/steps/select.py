@@ -4,13 +4,16 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.messages import check_share
 from tdfe_xr.numerics.pvalues import benjamini_hochberg
 from tdfe_xr.steps import marks, state
-from tdfe_xr.steps.significance import check_share
 
 
 def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
     """Adjust the P values by Benjamini-Hochberg, and mark the features that pass. No row is dropped.
+
+    The calibrated method with its optimised SD also estimates the share of features that do not differ,
+    and ``padj`` is then multiplied by that (Storey's q value).
 
     Parameters
     ----------
@@ -35,7 +38,8 @@ def with_selection(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
     marks.check_labels(fit)
     check_share("fdr", fdr)
     pvalues = fit.variables[schema.PVALUE]
-    padj = benjamini_hochberg(np.ascontiguousarray(pvalues.values, dtype=float))
+    null_share = state.after(fit, schema.OPTIMIZE_SD).get("null_share", 1.0)
+    padj = benjamini_hochberg(np.ascontiguousarray(pvalues.values, dtype=float), null_share)
     selected = padj < fdr
     entry = {"fdr": fdr, "n_selected": int(np.count_nonzero(selected))}
     variables = {schema.PADJ: (pvalues.dims, padj), schema.SELECTED: (pvalues.dims, selected)}

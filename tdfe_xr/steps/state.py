@@ -15,7 +15,7 @@ from tdfe_xr.numerics.blocks import Rows
 from tdfe_xr.numerics.checksums import PROBES, Checksums, Sums
 from tdfe_xr.numerics.factorize import BadValue, Preparation
 from tdfe_xr.numerics.lazy import as_array
-from tdfe_xr.numerics.transform import Transform
+from tdfe_xr.numerics.transform import GIVEN, RATIOS, Transform
 from tdfe_xr.steps.labels import sample_table
 
 
@@ -135,7 +135,7 @@ def checked_rows(fit: xr.Dataset) -> Rows:
     if schema.CHECKSUM not in fit.data_vars:  # saved by version 0.1.0
         return rows_of(x)
     stored = flat(fit, schema.CHECKSUM)
-    gaps = entry["n_missing"] + len(x) * np.count_nonzero(~flat(fit, schema.PRESENT))
+    gaps = entry["n_nan"] + len(x) * np.count_nonzero(~flat(fit, schema.PRESENT))
     probes, expected = stored[:, :PROBES].astype(entry["precision"]), Sums(stored[:, PROBES:], gaps)
     return replace(rows_of(x), checksums=Checksums(probes, expected, lambda: sample_table(x).index))
 
@@ -146,7 +146,7 @@ def with_checksums_of(fit: xr.Dataset, refitted: xr.Dataset) -> xr.Dataset:
         return refitted
     entry = after(fit, schema.DECOMPOSE)
     refitted = refitted.assign({name: fit.variables[name] for name in (schema.CHECKSUM, schema.PRESENT)})
-    return amend(refitted, schema.DECOMPOSE, precision=entry["precision"], n_missing=entry["n_missing"])
+    return amend(refitted, schema.DECOMPOSE, precision=entry["precision"], n_nan=entry["n_nan"])
 
 
 def _backing(variable: xr.Variable) -> Any:
@@ -169,7 +169,16 @@ def flat(fit: xr.Dataset, name: str) -> np.ndarray:
 def transform_of(fit: xr.Dataset) -> Transform:
     """The transform that decompose fitted."""
     entry = after(fit, schema.DECOMPOSE)
-    return Transform(entry["kind"], flat(fit, schema.SIZE_FACTOR), entry["unit"])
+    # Version 0.1.0 did not record whether levels are percentages, but each sample's mean level shows it.
+    full_level = entry.get("full_level") or (100.0 if _mean_level(fit) > 1 else 1.0)
+    source = entry.get("size_factors_from", GIVEN if entry["size_factors_given"] else RATIOS)
+    return Transform(entry["kind"], flat(fit, schema.SIZE_FACTOR), entry["unit"], full_level, source)
+
+
+def _mean_level(fit: xr.Dataset) -> float:
+    """The highest of the samples' means. A layer's features were centred, which leaves their spread."""
+    spread = np.abs(flat(fit, schema.LOADINGS)).max() / np.sqrt(len(fit.variables[schema.HAS_SIGNAL]))
+    return float(max(flat(fit, schema.SAMPLE_MEAN).max(), spread if schema.SAMPLE_SUM in fit else 0))
 
 
 def preparation_of(fit: xr.Dataset) -> Preparation:

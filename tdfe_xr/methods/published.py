@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.messages import warn
+from tdfe_xr.methods.sd import Search, SortedScores
+from tdfe_xr.methods.significance import Null, Scores, Settings
 from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
 from tdfe_xr.numerics.factorize import Preparation
+from tdfe_xr.numerics.pvalues import chi_tail
 from tdfe_xr.numerics.transform import Transform
 
 FLAT = "flat"
@@ -64,6 +69,50 @@ class Scorer:
             out[schema.EFFECT][:] = (groups[0] - groups[1]) / self.step
         else:
             out[schema.EFFECT][:] = groups[0] if len(groups) == 1 else np.ptp(groups, axis=0)
+
+
+@dataclass(frozen=True)
+class PublishedScores(Scores):
+    """Scores that all share one Gaussian. ``flat`` marks features that are the same in every sample.
+
+    It is None for a direction that compares nothing.
+    """
+
+    statistic = schema.PUBLISHED
+    flat: np.ndarray | None
+
+    def for_the_fit(self) -> np.ndarray:
+        scores = self.columns[schema.SCORE]
+        if self.flat is not None and np.count_nonzero(~np.isnan(scores[self.flat])) > len(scores) / 100:
+            return scores[~self.flat]  # they say nothing of the noise, and pile up at zero
+        return scores
+
+    def may_be_hollow(self) -> bool:
+        """Scores of shared signal have their background in one clump just below zero."""
+        scores = self.columns[schema.SCORE]
+        return self.flat is None and bool((scores < 0).sum() > 3 * (scores > 0).sum())
+
+    def search(self, ranked: SortedScores) -> Search:
+        return ranked.search(ranked.sigma_h)
+
+    def optimised(self, search: Search, settings: Settings) -> float:
+        if search.on_edge:
+            warn(
+                "The SD fit failed: the objective's minimum lies on the edge of its range, so the P values "
+                "mean little. See .tdfe.pl.sd(), and try sd='naive' or method='calibrated'."
+            )
+        return search.sd
+
+    def tails(self, rows: slice, null: Null) -> tuple[np.ndarray, np.ndarray]:
+        return chi_tail(np.divide(self.columns[schema.SCORE][rows], null.sd, dtype=float), self.n_directions)
+
+    def conclude(self, pvalues: np.ndarray, search: Search, null: Null) -> dict[str, Any]:
+        if null.settings.hidden_factors or null.settings.min_effect:
+            raise ValueError(
+                "hidden_factors= and min_effect= belong to the calibrated test of a difference, and these "
+                "scores are the published statistic. Leave them out, or use method='calibrated'."
+            )
+        return {"sd_fit_failed": search.on_edge and null.settings.is_optimised}
 
 
 def score(rows: Rows, scorer: Scorer) -> Columns:

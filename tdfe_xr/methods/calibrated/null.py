@@ -1,0 +1,173 @@
+"""The null distribution of the scores: its SD, its far tail, and its share of the features.
+
+SD
+--
+The SD is the one at which the histogram of 1 - P is flattest, as in the paper and in Efron's empirical
+null. Many small real effects widen the scores just as an unlucky split does, so the SD is kept between 1
+and the width that chance typically adds:
+
+    sqrt(1 + (lead + UNSEEN_LEAD / df^2) / df).
+
+``lead`` is the share of the residual variance by which the first component exceeds an even part. With very
+few degrees of freedom the residuals cannot show that share, and a typical one takes its place.
+
+Far tail
+--------
+P is Student's at t / SD. Among m features, the best P then lies near 1 / m by chance. But a feature with
+two states, such as a SNP, can split a few samples by luck and go far beyond. Shuffled labels show how far,
+and below 1 / m
+
+    P becomes (m P)^exponent / m,
+
+with the exponent at which the shuffles' best P values are as small as chance should make them. It is kept
+a little below 1, since a split along an unseen batch already uses part of the error rate. All this changes no list of more than 1 / fdr features.
+
+Share
+-----
+Twice the share of P values above a half estimates the share of features that do not differ.
+Benjamini-Hochberg's adjusted P is multiplied by it.
+
+A fixed SD leaves out all three, and P is then Student's.
+
+References
+----------
+Efron (2004). Large-scale simultaneous hypothesis testing: the choice of a null hypothesis. Journal of the
+American Statistical Association 99, 96-104.
+
+Storey, Taylor and Siegmund (2004). Strong control, conservative point estimation and simultaneous
+conservative consistency of false discovery rates. Journal of the Royal Statistical Society B 66, 187-205.
+
+McCarthy and Smyth (2009). Testing significance relative to a fold-change threshold is a TREAT.
+Bioinformatics 25, 765-771.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from tdfe_xr import schema
+from tdfe_xr.methods.calibrated import constants
+from tdfe_xr.methods.calibrated.moderation import Variance
+from tdfe_xr.methods.calibrated.rotation import Rotated
+from tdfe_xr.methods.sd import Search, SortedScores
+from tdfe_xr.methods.significance import FLATTEST, Null, Scores, Settings
+from tdfe_xr.numerics.linear import Solver, residual
+from tdfe_xr.numerics.pvalues import chi_tail, student_log_tail
+
+_EVEN_DEPTH = np.euler_gamma + special.exp1(1)  # the mean of max(-log(m P), 0) for the best of m null P
+
+
+@dataclass(frozen=True)
+class CalibratedScores(Scores):
+    """Scores that are Student's t on ``df`` degrees of freedom, once the SD is divided out."""
+
+    statistic = schema.CALIBRATED
+    df: np.ndarray
+    widest_sd: float
+    tail_exponent: float
+
+    def search(self, ranked: SortedScores) -> Search:
+        return ranked.search(ranked.roughness)
+
+    def optimised(self, search: Search, settings: Settings) -> float:
+        return search.sd if settings.sd == FLATTEST else self._bounded(search.sd)
+
+    def _bounded(self, sd: float) -> float:
+        return min(max(sd, 1.0), self.widest_sd)
+
+    def _student_sd(self, null: Null) -> float:
+        return self._bounded(null.sd) if null.settings.sd == FLATTEST else null.sd
+
+    def tails(self, rows: slice, null: Null) -> tuple[np.ndarray, np.ndarray]:
+        scores, df, settings = self.columns[schema.SCORE][rows].astype(float), self.df[rows], null.settings
+        t = scores / self._student_sd(null)
+        if settings.min_effect:
+            log_p = log_p_past(t, df, self.columns[schema.EFFECT][rows].astype(float), settings.min_effect)
+        else:
+            log_p = student_log_tail(t, self.n_directions, df)
+        if settings.is_optimised:
+            log_p -= (1 - self.tail_exponent) * np.minimum(log_p + np.log(null.n_tested), 0)
+        if settings.sd == FLATTEST:
+            log_p = np.maximum(log_p, chi_tail(scores / null.sd, self.n_directions)[1])
+        return np.exp(log_p), log_p
+
+    def conclude(self, pvalues: np.ndarray, search: Search, null: Null) -> dict[str, Any]:
+        self.columns[schema.EFFECT_SE] *= self._student_sd(null)
+        is_default = null.settings.sd is None
+        above = np.count_nonzero(pvalues > constants.STOREY_LAMBDA) + 1
+        share = constants.NULL_MARGIN * above / (null.n_tested * (1 - constants.STOREY_LAMBDA))
+        return {
+            "chance_sd": self.widest_sd,
+            "sd_bounded": is_default and null.sd != null.flattest_sd,
+            "tail_exponent": self.tail_exponent if null.settings.is_optimised else 1.0,
+            "null_share": min(share, 1.0) if is_default else 1.0,
+        }
+
+
+def widest_sd(lead: float, df: int) -> float:
+    """The SD that an imbalance in factors which were not removed typically gives the scores."""
+    return float(np.sqrt(1 + (lead + constants.UNSEEN_LEAD / df**2) / df))
+
+
+def tail_exponent(rotated: Rotated, variance: Variance, solver: Solver, blocks: np.ndarray) -> float:
+    """How much of its depth a log P keeps below 1 / m, from the plain moderated t of shuffled labels."""
+    # Of several tested directions, the strongest stands for all.
+    standard = rotated.along / np.sqrt(variance.value)[:, None]
+    strongest = np.linalg.eigh(standard.T @ standard)[1][:, -1]
+    along, direction = rotated.along @ strongest, solver.basis[:, -solver.tested :] @ strongest
+    own_marks = (np.abs(along) / variance.value) @ rotated.residuals
+    shuffled = _shuffled(direction, solver.basis, blocks, own_marks)
+    if not shuffled.size:
+        return constants.LARGEST_EXPONENT
+
+    explained = np.square(shuffled.T @ rotated.residuals.T + np.outer(direction @ shuffled, along))
+    total = variance.value * variance.df + along**2
+    # This is Student's log density but for a constant, and so ranks rows of different df nearly as P does.
+    density = np.log1p(-np.minimum(explained / total, 1 - 1e-6, dtype=np.float32)) * variance.df
+    best = np.argmin(density, axis=1)
+    explained, df = explained[np.arange(len(best)), best], variance.df[best]
+    least = np.broadcast_to(rotated.least_variance, along.shape)[best]
+    t = np.sqrt(explained / np.maximum((total[best] - explained) / df, least))
+    depth = np.maximum(-student_log_tail(t, 1, df) - np.log(len(along)), 0).mean()
+    return float(min(_EVEN_DEPTH / max(depth, 1e-9), constants.LARGEST_EXPONENT))
+
+
+def _shuffled(direction: np.ndarray, design: np.ndarray, blocks: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Unit columns: different orders of the direction within blocks, free of the rest of the design.
+
+    Samples are taken in the order of their ``marks``, so that their order in the table changes nothing.
+    """
+    blocks = np.unique(blocks, return_inverse=True)[1]
+    block_ranks = np.argsort(np.argsort(np.bincount(blocks, marks**2)))[blocks]
+    places = np.lexsort((marks, block_ranks))
+    draws = np.random.default_rng(0).random((4 * constants.SHUFFLES, len(places)))
+    orders = np.empty(draws.shape, dtype=np.intp)
+    orders[:, places] = places[np.argsort(block_ranks[places] + draws, axis=1)]
+    moved = direction[orders].T
+    overlaps = direction @ moved
+    moved = residual(moved, design) + np.outer(direction, overlaps)
+    sizes = np.square(moved).sum(axis=0)
+    first = np.sort(np.unique((np.cos(np.argsort(places) ** 2) @ moved).round(9) ** 2, return_index=True)[1])
+    kept = first[overlaps[first] ** 2 < constants.MOST_OVERLAP * sizes[first] - 1e-9][: constants.SHUFFLES]
+    return moved[:, kept] / np.sqrt(sizes[kept])
+
+
+def log_p_past(t: np.ndarray, df: np.ndarray, effect: np.ndarray, min_effect: float) -> np.ndarray:
+    """Log P for the hypothesis that the true effect is no larger than ``min_effect``, in either direction."""
+    size = np.abs(t)
+    threshold = size * np.minimum(min_effect / np.maximum(np.abs(effect), 1e-30), 1e30)
+    near, far = (student_log_tail(size + sign * threshold, 1, df) - np.log(2) for sign in (-1, 1))
+    near = np.where(size >= threshold, near, np.log1p(-np.exp(near)))
+    with np.errstate(invalid="ignore"):  # untested features are NaN
+        return np.minimum(np.logaddexp(near, far), 0)
+
+
+def count_standing_out(scores: np.ndarray, pvalues: np.ndarray, asked: Mapping[str, Any], fdr: float) -> int:
+    """How many of the selected features, given here, ``sd="flattest"`` selects too."""
+    outlying = chi_tail(scores / asked["flattest_sd"], asked["n_directions"])[0]
+    p = np.sort(np.maximum(pvalues, outlying))
+    passing = np.flatnonzero(p * asked["n_tested"] < fdr * np.arange(1, len(p) + 1))
+    return int(passing[-1]) + 1 if len(passing) else 0

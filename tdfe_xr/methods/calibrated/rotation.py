@@ -1,0 +1,108 @@
+"""Each feature as coordinates along the tested directions, b, and residuals, R.
+
+Both have the variance of the feature's noise, and everything after this step reads nothing else. So this
+is the one place that knows of missing values, reads and the scale of the effect.
+
+Reads
+-----
+A level near 0 or 1 varies less than one near a half. So for bisulfite levels, R holds Pearson residuals,
+and b is the signed root of the binomial deviance between the fits with and without the tested columns.
+Their variance is then the quasi-binomial dispersion. The deviance keeps its distribution at one or two
+reads a sample, where a difference of means does not.
+
+References
+----------
+Wedderburn (1974). Quasi-likelihood functions, generalized linear models, and the Gauss-Newton method.
+Biometrika 61, 439-447.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdfe_xr.methods.calibrated.observations import Observed
+from tdfe_xr.numerics.linear import RowFit, Solver
+
+
+class Rotated(NamedTuple):
+    """Rows of b (``along``, NaN if untestable) and of R, which has ``df`` degrees of freedom.
+
+    ``effects`` are the tested columns' coefficients on the user's scale, and ``unit`` is the first one's
+    size at b = 1. ``least_variance`` is that of reads which vary only as coin tosses do.
+    """
+
+    along: np.ndarray
+    residuals: np.ndarray
+    df: Any
+    means: np.ndarray
+    effects: np.ndarray
+    unit: Any
+    weights: np.ndarray | None
+    least_variance: Any = 1e-300
+
+    def rows(self, index: np.ndarray) -> "Rotated":
+        return Rotated(*(part[index] if np.ndim(part) else part for part in self))
+
+
+def rotate(observed: Observed, solver: Solver, trend: bool) -> Rotated:
+    """Fit every row by weighted least squares. Without ``trend``, all rows are given one mean."""
+    fit = solver.fit(observed.values, observed.weights)
+    fit.along[~(observed.testable & (fit.df > 0))] = np.nan
+    residuals = observed.values - fit.fitted
+    if observed.weights is not None:
+        residuals *= np.sqrt(observed.weights)
+    rotated = Rotated(
+        fit.along, residuals, fit.df, observed.means * trend, fit.effects, fit.unit, observed.weights
+    )
+    if observed.reads is not None:
+        return _as_binomial(rotated, observed, fit, solver)
+    if (levels := observed.levels) is None:
+        return rotated
+    level_per_m = np.sqrt(sum_of_squares(levels.values) / np.maximum(sum_of_squares(observed.values), 1e-300))
+    effects = solver.fit(levels.values, levels.weights).effects
+    return rotated._replace(effects=effects, unit=fit.unit * level_per_m)
+
+
+def sum_of_squares(rows: np.ndarray) -> np.ndarray:
+    """The squared length of each row."""
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _as_binomial(rotated: Rotated, observed: Observed, fit: RowFit, solver: Solver) -> Rotated:
+    weights, means = observed.weights, observed.means[:, None]
+    assert weights is not None and observed.reads is not None
+    total = np.maximum(weights @ np.ones(weights.shape[1]), 1e-300)
+    # A fit of exactly 0 or 1 would have no variance. These reads cannot tell it from half a read more.
+    edge = (0.5 / (total + 1))[:, None]
+    full = np.clip(fit.fitted + means, 1e-12, 1 - 1e-12)
+    reduced = np.clip(solver.without_tested(observed.values, weights) + means, edge, 1 - edge)
+    deviance = full * np.log(full / reduced) + (1 - full) * np.log((1 - full) / (1 - reduced))
+    deviance = 2 * np.einsum("ij,ij->i", weights, deviance)
+    np.clip(full, edge, 1 - edge, out=full)
+    coin_variance = np.einsum("ij,ij->i", weights, full * (1 - full)) / total
+    coin_sd = np.sqrt(np.maximum(coin_variance, 1e-300))
+    squares = sum_of_squares(rotated.along)
+    # Rounding can leave no deviance beside a tiny effect.
+    effect_sd = np.maximum(np.sqrt(squares / np.maximum(deviance, 1e-9)), coin_sd)
+    return rotated._replace(
+        along=rotated.along / effect_sd[:, None],
+        residuals=rotated.residuals / coin_sd[:, None],
+        unit=rotated.unit * effect_sd,
+        least_variance=total / np.maximum(observed.reads, total),
+    )
+
+
+def fit_dispersion(levels: np.ndarray, reads: np.ndarray, solver: Solver) -> float:
+    """How much replicates' true levels differ, as a share of level (1 - level).
+
+    For a level p from n reads, p (1 - p) + Var p estimates level (1 - level), and p (1 - p) n / (n - 1)
+    estimates that times 1 - dispersion.
+    """
+    used = (reads > 1) & ~np.isnan(levels)
+    levels, weights = np.where(used, levels, 0.0), used.astype(float)
+    fit = solver.fit(levels, weights)
+    rows = fit.df > 0
+    spread = sum_of_squares((levels - fit.fitted) * weights)[rows] * used[rows].sum(axis=1) / fit.df[rows]
+    tosses, reads = (levels * (1 - levels))[rows], np.maximum(reads[rows], 2, dtype=float)
+    within = np.nansum(tosses * reads / (reads - 1))
+    return float(np.clip(1 - within / max(tosses.sum() + spread.sum(), 1e-300), 0, 1))
