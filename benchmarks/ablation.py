@@ -109,7 +109,8 @@ def main():
     fits = [(column, name, calibration.decomposed(study), known) for column, name, study, known in cases()]
     variants = {"the default": [], **{name: [patch] for name, patch in PARTS.items()}}
     for changed in CHANGES:
-        name = "all bounds on work doubled" if len(changed) > 1 else "{} = {}".format(*[*changed.items()][0])
+        name = ", ".join(f"{constant} = {value}" for constant, value in changed.items())
+        name = name if len(changed) == 1 else "all bounds on work doubled"
         variants[name] = [(constants, *item) for item in changed.items()]
     rows, confirmed = [], {}
     for name, patches in variants.items():

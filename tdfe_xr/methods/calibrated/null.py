@@ -20,7 +20,8 @@ and below 1 / m
     P becomes (m P)^exponent / m,
 
 with the exponent at which the shuffles' best P values are as small as chance should make them. It is kept
-a little below 1, since a split along an unseen batch already uses part of the error rate. All this changes no list of more than 1 / fdr features.
+a little below 1, since a split along an unseen batch already uses part of the error rate. All this changes
+no list of more than 1 / fdr features.
 
 Share
 -----
