@@ -2,8 +2,8 @@
 
 from tdfe_xr import accessors, datasets
 from tdfe_xr.downstream.pseudobulk import pseudobulk
-from tdfe_xr.io.coverage import read_coverage
-from tdfe_xr.io.methylation import read_methylation
+from tdfe_xr.io.genomic.coverage import read_coverage
+from tdfe_xr.io.genomic.methylation import read_methylation
 from tdfe_xr.io.store import load
 from tdfe_xr.io.tables.matrix import read_table
 from tdfe_xr.io.tables.quantifications import read_quantifications

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.downstream.files import open_anndata
 from tdfe_xr.io import store
 from tdfe_xr.io.export import staged, write_table
+from tdfe_xr.io.h5ad import open_anndata
 from tdfe_xr.io.sheets import read_sheet
 from tdfe_xr.io.tables.matrix import FORMATS, read_table
 from tdfe_xr.messages import TdfeWarning, check_share, listing

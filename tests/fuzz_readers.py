@@ -22,8 +22,8 @@ from call_files import FORMATS
 with atheris.instrument_imports(include=["tdfe_xr"]):
     import tdfe_xr as tx
     from tdfe_xr.downstream.enrich import _read_gmt
-    from tdfe_xr.io import coverage
-    from tdfe_xr.io.intervals import read_intervals, read_lengths
+    from tdfe_xr.io.genomic import coverage
+    from tdfe_xr.io.genomic.intervals import read_intervals, read_lengths
 
 SALMON = "Name Length EffectiveLength TPM NumReads\nT1 900 700 1 10.5\nT2 600 400 1 5\n"
 COUNTS = "gene,a,b\nG1,1,2\nG2,3,4\n"

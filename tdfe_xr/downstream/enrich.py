@@ -12,7 +12,7 @@ from scipy import special
 
 from tdfe_xr import schema
 from tdfe_xr.downstream.genes import genes_of
-from tdfe_xr.io.text import PathLike, open_text
+from tdfe_xr.io.files import PathLike, open_text
 from tdfe_xr.messages import check_choice, listing, warn
 from tdfe_xr.numerics.pvalues import benjamini_hochberg
 from tdfe_xr.steps import state

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tdfe_xr.downstream.files import open_anndata
-from tdfe_xr.downstream.sums import NotCounts, group_sums
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.downstream.aggregation import NotCounts, group_sums
+from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.h5ad import open_anndata
 from tdfe_xr.messages import check_count, inform, listing, warn
 from tdfe_xr.steps.convert import frame_of, matrix_of
 from tdfe_xr.steps.fold import fold

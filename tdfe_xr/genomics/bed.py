@@ -11,7 +11,7 @@ from tdfe_xr.genomics.loci import feature_dim, locate
 from tdfe_xr.genomics.regions import MIN_PADJ, regions
 from tdfe_xr.io.chromosomes import Genome
 from tdfe_xr.io.export import staged
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.files import PathLike
 from tdfe_xr.messages import warn
 from tdfe_xr.steps import state
 

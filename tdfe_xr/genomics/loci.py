@@ -6,7 +6,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome
-from tdfe_xr.io.intervals import Intervals, describe
+from tdfe_xr.io.genomic.intervals import Intervals, describe
 from tdfe_xr.messages import listing
 from tdfe_xr.steps.labels import to_column
 

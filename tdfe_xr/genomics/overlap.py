@@ -10,7 +10,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.genomics.loci import locate, require_shared
 from tdfe_xr.io.chromosomes import Genome, merge_spans
-from tdfe_xr.io.intervals import Intervals, read_intervals
+from tdfe_xr.io.genomic.intervals import Intervals, read_intervals
 from tdfe_xr.messages import check_choice
 from tdfe_xr.steps import state
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.files import PathLike
 from tdfe_xr.messages import check_choice, listing
 
 Content = TypeVar("Content")

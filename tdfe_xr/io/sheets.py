@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
-from tdfe_xr.io.cells import ID_NAME, is_missing, is_number, matches, tidy, to_annotation, to_labels
-from tdfe_xr.io.grid import Grid, is_row_numbers, read_grid
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.raw_table import RawTable, is_row_numbers, read_raw_table
+from tdfe_xr.io.values import ID_NAME, is_missing, is_number, matches, tidy, to_annotation, to_labels
 from tdfe_xr.messages import listing, warn
 
 Sheet: TypeAlias = PathLike | pd.DataFrame
@@ -49,36 +49,34 @@ def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
             if pd.api.types.infer_dtype(column) == "string":
                 sheet.isetitem(at, column.str.strip().array)
         return _merge_lanes(sheet, "the sample sheet")
-    grid = read_grid(source)
-    if name := _heading_beside_row_names(grid, ids):
-        grid.demote_header()
-        grid.header = ["", name]
-    elif _lacks_header(grid, ids):
-        grid.demote_header()
-        grid.header = [schema.SAMPLE, "group", *[""] * len(grid.header)][: len(grid.header)]
-        grid.header = _names(grid)
-        warn(f"{source} has no header, so its columns are called {listing(grid.header)}. Add a header.")
+    raw = read_raw_table(source)
+    if name := _heading_beside_row_names(raw, ids):
+        raw.demote_header()
+        raw.header = ["", name]
+    elif _lacks_header(raw, ids):
+        raw.demote_header()
+        raw.header = [schema.SAMPLE, "group", *[""] * len(raw.header)][: len(raw.header)]
+        raw.header = _names(raw)
+        warn(f"{source} has no header, so its columns are called {listing(raw.header)}. Add a header.")
     if ids:
-        grid.take(
-            ~matches(grid.columns[0], "(?i:totals?:?)") | np.isin(grid.columns[0].to_pylist(), list(ids))
-        )
-    sheet = _to_frame(source, grid, schema.SAMPLE)
-    for name, cells in zip(sheet.columns[1:], grid.columns[1:], strict=True):
+        raw.take(~matches(raw.columns[0], "(?i:totals?:?)") | np.isin(raw.columns[0].to_pylist(), list(ids)))
+    sheet = _to_frame(source, raw, schema.SAMPLE)
+    for name, column in zip(sheet.columns[1:], raw.columns[1:], strict=True):
         where = f"Column {name!r} of {source}"
-        if sheet[name].dtype == float and (alike := _equal_as_numbers(cells, sheet[name])):
-            sheet[name] = to_labels(cells, is_missing(cells))
+        if sheet[name].dtype == float and (alike := _equal_as_numbers(column, sheet[name])):
+            sheet[name] = to_labels(column, is_missing(column))
             warn(
                 f"{where} is read as labels, to keep {listing(alike)} apart. "
                 "If they are one, spell them alike."
             )
         elif sheet[name].dtype == object and plain_name(name) != _PATH and not ID_NAME.search(name):
-            _check_levels(where, sheet[name].dropna(), has_na=matches(cells, "NA")[sheet[name].isna()].any())
+            _check_levels(where, sheet[name].dropna(), has_na=matches(column, "NA")[sheet[name].isna()].any())
     return _merge_lanes(sheet, source)
 
 
-def _equal_as_numbers(cells: Any, numbers: pd.Series) -> list[str]:
+def _equal_as_numbers(column: Any, numbers: pd.Series) -> list[str]:
     """Labels such as 1.1 and 1.10, which one number would merge. 1 and 1.0 are that number."""
-    spellings = pd.DataFrame({"text": cells.to_pylist(), "number": numbers}).dropna().drop_duplicates()
+    spellings = pd.DataFrame({"text": column.to_pylist(), "number": numbers}).dropna().drop_duplicates()
     spellings = spellings[spellings["text"].str.fullmatch(r"[1-9]\d*[.,]\d*[1-9]0*")]
     return spellings.loc[spellings["number"].duplicated(keep=False), "text"].tolist()
 
@@ -102,7 +100,7 @@ def _merge_lanes(sheet: pd.DataFrame, where: Any) -> pd.DataFrame:
                     f"Sample {listing(differs.index[differs])} is listed twice in {where}, with different "
                     f"values of {name!r}. Make its lanes agree, or remove that column."
                 )
-            lanes = samples[name].agg(lambda cells: ";".join(map(str, cells.dropna())))
+            lanes = samples[name].agg(lambda column: ";".join(map(str, column.dropna())))
             merged = merged.assign(**{name: lanes.to_numpy()})
     return merged.reset_index(drop=_is_counted(sheet))
 
@@ -128,7 +126,9 @@ def _check_levels(where: str, labels: pd.Series, has_na: bool) -> None:
 def read_feature_table(source: Sheet) -> pd.DataFrame:
     """Read a table of feature annotations, such as a probe manifest."""
     return (
-        source if isinstance(source, pd.DataFrame) else _to_frame(source, read_grid(source), schema.FEATURE)
+        source
+        if isinstance(source, pd.DataFrame)
+        else _to_frame(source, read_raw_table(source), schema.FEATURE)
     )
 
 
@@ -199,60 +199,62 @@ def _is_counted(sheet: pd.DataFrame) -> bool:
     return sheet.index.name is None and pd.api.types.is_integer_dtype(sheet.index)
 
 
-def _heading_beside_row_names(grid: Grid, ids: Collection[str]) -> str | None:
+def _heading_beside_row_names(raw: RawTable, ids: Collection[str]) -> str | None:
     """The one heading that R's write.table puts above two columns, which looks like a title."""
-    above = grid.notes[-1] if grid.notes else []
-    if len(grid.header) != 2 or len(above) != 1 or not re.fullmatch(r"\w[\w.]*", name := above[0].strip()):
+    above = raw.notes[-1] if raw.notes else []
+    if len(raw.header) != 2 or len(above) != 1 or not re.fullmatch(r"\w[\w.]*", name := above[0].strip()):
         return None
-    is_heading = plain_name(name) in _HEADINGS and not set(map(plain_name, grid.header)) & set(_HEADINGS)
-    return name if is_heading or _lacks_header(grid, ids) else None
+    is_heading = plain_name(name) in _HEADINGS and not set(map(plain_name, raw.header)) & set(_HEADINGS)
+    return name if is_heading or _lacks_header(raw, ids) else None
 
 
-def _lacks_header(grid: Grid, ids: Collection[str]) -> bool:
+def _lacks_header(raw: RawTable, ids: Collection[str]) -> bool:
     """Whether the first row is a sample: it has a known id, or it looks like the rows below."""
-    headings = [cell for cell in grid.header if plain_name(cell) in _HEADINGS]
-    if any(cell in ids and cell not in headings for cell in grid.header):
+    headings = [cell for cell in raw.header if plain_name(cell) in _HEADINGS]
+    if any(cell in ids and cell not in headings for cell in raw.header):
         return True
-    if headings or not grid.header[0]:
+    if headings or not raw.header[0]:
         return False
-    columns = [cells.to_pylist() for cells in grid.columns]
-    if any(cell in ids for cells in columns for cell in cells):
+    columns = [column.to_pylist() for column in raw.columns]
+    if any(cell in ids for column in columns for cell in column):
         return False
-    shapes = [re.sub(r"\d+", "0", cell) for cell in (grid.header[0], *columns[0])]
-    pairs = zip(grid.header, columns, strict=True)
+    shapes = [re.sub(r"\d+", "0", cell) for cell in (raw.header[0], *columns[0])]
+    pairs = zip(raw.header, columns, strict=True)
     return shapes[0] in shapes[1:] or any(
-        cell and (cell in cells or is_number(cell)) for cell, cells in pairs
+        cell and (cell in column or is_number(cell)) for cell, column in pairs
     )
 
 
-def _names(grid: Grid) -> list[str]:
-    return [name or f"column_{at + 1}" for at, name in enumerate(grid.header)]
+def _names(raw: RawTable) -> list[str]:
+    return [name or f"column_{at + 1}" for at, name in enumerate(raw.header)]
 
 
-def _to_frame(path: PathLike, grid: Grid, dim: str) -> pd.DataFrame:
-    if len(grid.header) > 1 and is_row_numbers(grid.header[0], grid.columns[0]) and _holds_ids(grid, dim):
-        del grid.header[0], grid.columns[0]
-    grid.header[0] = grid.header[0] or ("" if dim in grid.header else dim)
-    names = pd.Index(_names(grid))
+def _to_frame(path: PathLike, raw: RawTable, dim: str) -> pd.DataFrame:
+    if len(raw.header) > 1 and is_row_numbers(raw.header[0], raw.columns[0]) and _holds_ids(raw, dim):
+        del raw.header[0], raw.columns[0]
+    raw.header[0] = raw.header[0] or ("" if dim in raw.header else dim)
+    names = pd.Index(_names(raw))
     if names.has_duplicates:
         raise ValueError(
             f"{path} has two columns called {listing(names[names.duplicated()].unique())}. "
             "Give it one header row, with a name for each column."
         )
-    if not len(grid.columns[0]):
+    if not len(raw.columns[0]):
         raise ValueError(f"{path} has a header but no rows. Export it again.")
-    if unnamed := [name for name, given in zip(names[1:], grid.header[1:], strict=True) if not given]:
+    if unnamed := [name for name, given in zip(names[1:], raw.header[1:], strict=True) if not given]:
         warn(f"{path} has columns with no name, now {listing(unnamed)}. Give it one full header row.")
     columns = {}
-    first_holds_ids = dim not in map(plain_name, names) and len(grid.columns[0].unique()) == len(
-        grid.columns[0]
+    first_holds_ids = dim not in map(plain_name, names) and len(raw.columns[0].unique()) == len(
+        raw.columns[0]
     )
-    for name, cells in zip(names, grid.columns, strict=True):
+    for name, column in zip(names, raw.columns, strict=True):
         is_id = plain_name(name) in (_PATH, dim) or (name == names[0] and first_holds_ids)
-        columns[name] = to_labels(cells) if is_id else to_annotation(name, cells, genes=dim == schema.FEATURE)
+        columns[name] = (
+            to_labels(column) if is_id else to_annotation(name, column, genes=dim == schema.FEATURE)
+        )
     return pd.DataFrame(columns, copy=False)
 
 
-def _holds_ids(grid: Grid, dim: str) -> bool:
+def _holds_ids(raw: RawTable, dim: str) -> bool:
     """Whether the second column can stand in for row numbers, which may otherwise be the ids."""
-    return dim == schema.SAMPLE and plain_name(grid.header[1]) in (*_SAMPLE_NAMES, _PATH)
+    return dim == schema.SAMPLE and plain_name(raw.header[1]) in (*_SAMPLE_NAMES, _PATH)

@@ -6,8 +6,8 @@ https://genome.ucsc.edu/FAQ/FAQformat.html#format1
 
 from tdfe_xr import schema
 from tdfe_xr.io.formats import Format, recognise, unknown_layout
-from tdfe_xr.io.intervals import interval_columns
-from tdfe_xr.io.records import Columns, Head
+from tdfe_xr.io.genomic.bed_like import Columns, Head
+from tdfe_xr.io.genomic.intervals import interval_columns
 
 VALUE = "value"
 

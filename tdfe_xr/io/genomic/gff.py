@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from tdfe_xr import schema
-from tdfe_xr.io.text import PathLike, open_text
+from tdfe_xr.io.files import PathLike, open_text
 
 NAME, ID = "name", "id"
 _TRANSCRIPT = "transcript"

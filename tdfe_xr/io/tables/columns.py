@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tdfe_xr.io import cells as text
-from tdfe_xr.io.grid import Grid, is_row_numbers, is_text
+from tdfe_xr.io import values as text
+from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.positions import CHROM_NAMES, END_NAMES, SITE_NAMES, START_NAMES, position_columns
+from tdfe_xr.io.raw_table import RawTable, is_row_numbers, is_text
 from tdfe_xr.io.sheets import plain_name
-from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import listing, warn
 
 # Patterns for plain names
@@ -60,77 +60,77 @@ def is_annotation(name: str) -> bool:
 
 
 def split_columns(
-    path: PathLike, grid: Grid, listed: Collection[str], declared: Collection[str], decimal: str | None
+    path: PathLike, raw: RawTable, listed: Collection[str], declared: Collection[str], decimal: str | None
 ) -> Matrix:
-    """Sort a grid's columns. ``listed`` names are samples, and ``declared`` ones annotations."""
-    if not len(grid.columns[0]):
+    """Sort a table's columns. ``listed`` names are samples, and ``declared`` ones annotations."""
+    if not len(raw.columns[0]):
         raise ValueError(f"{path} has a header but no rows. Export it again.")
-    if len(grid.header) > 2 and is_row_numbers(grid.header[0], grid.columns[0]):
-        second = grid.header[1]
-        if second not in listed and (is_annotation(second) or not _holds_numbers(grid.columns[1])):
-            del grid.header[0], grid.columns[0]
-    key = _id_column(path, grid, listed)
-    samples = _sample_columns(path, grid, key, listed, declared)
-    labels = grid.columns[key or 0]
+    if len(raw.header) > 2 and is_row_numbers(raw.header[0], raw.columns[0]):
+        second = raw.header[1]
+        if second not in listed and (is_annotation(second) or not _holds_numbers(raw.columns[1])):
+            del raw.header[0], raw.columns[0]
+    key = _id_column(path, raw, listed)
+    samples = _sample_columns(path, raw, key, listed, declared)
+    labels = raw.columns[key or 0]
     if (summary := text.matches(labels, SUMMARY_ROWS)).any():
-        grid.take(~summary)
-    values = _values(path, grid, samples, grid.columns[key or 0], decimal)
+        raw.take(~summary)
+    values = _values(path, raw, samples, raw.columns[key or 0], decimal)
     if _ends_in_sums(values):
         warn(f"The last row of {path} is the sum of the others, so it is left out. Remove it from the file.")
-        values, grid.columns = values[:-1], [cells[:-1] for cells in grid.columns]
+        values, raw.columns = values[:-1], [column[:-1] for column in raw.columns]
     if not len(values):
         raise ValueError(f"{path} has summary rows only. Export it again.")
 
     notes: dict[str, pd.Series] = {}
-    for at in sorted(set(range(len(grid.header))) - {key, *samples}):
-        name = grid.header[at] or f"column_{at + 1}"
-        if grid.header.count(name) > 1:  # such as a Detection Pval after each sample
-            name = f"{grid.header[at - 1]} {name}"
-        cells = grid.columns[at]
-        if is_text(cells):
-            notes[name] = text.to_annotation(name, cells, genes=True, decimal=decimal)
+    for at in sorted(set(range(len(raw.header))) - {key, *samples}):
+        name = raw.header[at] or f"column_{at + 1}"
+        if raw.header.count(name) > 1:  # such as a Detection Pval after each sample
+            name = f"{raw.header[at - 1]} {name}"
+        column = raw.columns[at]
+        if is_text(column):
+            notes[name] = text.to_annotation(name, column, genes=True, decimal=decimal)
         else:
-            notes[name] = pd.Series(text.to_matrix([cells])[:, 0])
+            notes[name] = pd.Series(text.to_matrix([column])[:, 0])
     features = pd.DataFrame(notes, index=pd.RangeIndex(len(values)), copy=False)
     if key is not None:
-        ids = grid.columns[key]
+        ids = raw.columns[key]
         if len(dates := ids.filter(text.matches(ids, _DATE))):
             warn(
                 f"{path} has the ids {listing(dates.to_pylist(), 4)}, which look like gene names that a "
                 "spreadsheet turned into dates. Restore them from the original file."
             )
-        features.index = pd.Index(text.to_labels(ids), dtype=object, name=grid.header[key])
-    return Matrix(values, pd.Index([grid.header[at] for at in samples], dtype=object), features)
+        features.index = pd.Index(text.to_labels(ids), dtype=object, name=raw.header[key])
+    return Matrix(values, pd.Index([raw.header[at] for at in samples], dtype=object), features)
 
 
-def _holds_numbers(cells: Any) -> bool:
+def _holds_numbers(column: Any) -> bool:
     """Whether most distinct cells are meant as numbers, so that the others are faults and not labels."""
-    if not is_text(cells):
+    if not is_text(column):
         return True
-    spread = cells.take(np.arange(0, len(cells), len(cells) // 1000 + 1)).unique()
+    spread = column.take(np.arange(0, len(column), len(column) // 1000 + 1)).unique()
     present = spread.filter(~text.is_missing(spread))
     return 2 * text.matches(present, rf"{text.NUMBER_LIKE}|#.*[!?]").sum() >= len(present)
 
 
-def _id_column(path: PathLike, grid: Grid, listed: Collection[str]) -> int | None:
+def _id_column(path: PathLike, raw: RawTable, listed: Collection[str]) -> int | None:
     """Where the feature ids are; None if positions stand in for them."""
-    names = grid.header
+    names = raw.header
     positions = position_columns(names)
     if names[0] in positions:
         return None
     if names[0] not in listed and _ID.fullmatch(plain_name(names[0])):
         return 0
-    if names[0] not in listed and not _holds_numbers(grid.columns[0]):
+    if names[0] not in listed and not _holds_numbers(raw.columns[0]):
         return 0
     others = [at for at, name in enumerate(names) if name and _ID.fullmatch(plain_name(name))]
     others = [at for at in others if names[at] not in listed]
     shapes = [re.sub(r"\d+", "0", name) for name in names]
-    first = grid.columns[0]
+    first = raw.columns[0]
     if names[0] in listed or shapes[0] in shapes[1:] or not text.matches(first, "[0-9]+").all():
         # The first column is a sample, so the ids are at the other end.
         if others or positions:
             return others[-1] if others else None
-        if not _holds_numbers(grid.columns[-1]):
+        if not _holds_numbers(raw.columns[-1]):
             return len(names) - 1
     elif len(first.unique()) == len(first) and len(names) - 1 not in others:
         return 0
@@ -141,17 +141,17 @@ def _id_column(path: PathLike, grid: Grid, listed: Collection[str]) -> int | Non
 
 
 def _sample_columns(
-    path: PathLike, grid: Grid, key: int | None, listed: Collection[str], declared: Collection[str]
+    path: PathLike, raw: RawTable, key: int | None, listed: Collection[str], declared: Collection[str]
 ) -> list[int]:
-    names = grid.header
+    names = raw.header
     units = {name: unit[1].lower() for name in names if (unit := _UNIT.search(name))}
     listed_units = {unit for name, unit in units.items() if name in listed}
     positions, samples = position_columns(names), []
-    for at, (name, cells) in enumerate(zip(names, grid.columns, strict=True)):
+    for at, (name, column) in enumerate(zip(names, raw.columns, strict=True)):
         if at == key or name in declared:
             continue
         if name not in listed:
-            if name in positions or not _holds_numbers(cells):
+            if name in positions or not _holds_numbers(column):
                 continue
             if plain_name(name) in _POSITION_WORDS and not positions and not listed:
                 raise ValueError(
@@ -165,11 +165,11 @@ def _sample_columns(
                 )
                 continue
             other_unit = listed_units and name in units and units[name] not in listed_units
-            if is_annotation(name) or other_unit or (listed and text.is_missing(cells).all()):
+            if is_annotation(name) or other_unit or (listed and text.is_missing(column).all()):
                 continue
         samples.append(at)
     found = [names[at] for at in samples]
-    if listed and not set(names) & set(listed) and set(grid.columns[0][:1000].to_pylist()) & set(listed):
+    if listed and not set(names) & set(listed) and set(raw.columns[0][:1000].to_pylist()) & set(listed):
         raise ValueError(f"{path} has the samples in its rows. Transpose it to features x samples.")
     if not found:
         raise ValueError(
@@ -199,23 +199,25 @@ def _sample_columns(
     return samples
 
 
-def _values(path: PathLike, grid: Grid, samples: list[int], labels: Any, decimal: str | None) -> np.ndarray:
-    columns = [grid.columns[at] for at in samples]
-    decimal = decimal or grid.decimal
+def _values(
+    path: PathLike, raw: RawTable, samples: list[int], labels: Any, decimal: str | None
+) -> np.ndarray:
+    columns = [raw.columns[at] for at in samples]
+    decimal = decimal or raw.decimal
     if decimal is None:
-        decimal, doubt = text.find_decimal([cells for cells in columns if is_text(cells)])
+        decimal, doubt = text.find_decimal([column for column in columns if is_text(column)])
         if doubt:
             raise ValueError(
                 f"In {path}, the mark in {doubt} may set off decimals or thousands. "
                 "Say which is the decimal mark, with decimal='.' or decimal=','."
             )
-    for number, cells in enumerate(columns):
-        if is_text(cells):
-            columns[number], bad = text.to_numbers(cells, decimal)
+    for number, column in enumerate(columns):
+        if is_text(column):
+            columns[number], bad = text.to_numbers(column, decimal)
             if bad.any():
-                row, name = int(bad.argmax()), grid.header[samples[number]]
+                row, name = int(bad.argmax()), raw.header[samples[number]]
                 raise ValueError(
-                    f"Column {name!r} of {path} has {cells[row].as_py()!r} in row {labels[row].as_py()!r}, "
+                    f"Column {name!r} of {path} has {column[row].as_py()!r} in row {labels[row].as_py()!r}, "
                     f"which is not a number with the decimal mark {decimal!r}. Mend or empty the cell, drop "
                     "the row if it is a second header, or name the column in annotations= if it is no sample."
                 )

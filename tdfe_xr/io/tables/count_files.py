@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tdfe_xr.io import cells as text
+from tdfe_xr.io import values as text
 from tdfe_xr.io.formats import Format, check_columns, places_of, recognise, unknown_layout
-from tdfe_xr.io.grid import Grid
+from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
 from tdfe_xr.io.tables.columns import is_annotation
 from tdfe_xr.messages import check_choice, listing
@@ -33,73 +33,73 @@ def _headed(
     length: str | None = None,
     annotations: Sequence[str] = (),
     **traits: bool,
-) -> Format[Grid, Layout]:
+) -> Format[RawTable, Layout]:
     """A format whose evidence is its headings."""
     needed = [ids, *counts, *filter(None, [length])]
 
-    def places(grid: Grid) -> dict[str, int]:
-        found = places_of([plain_name(name) for name in grid.header])
+    def places(raw: RawTable) -> dict[str, int]:
+        found = places_of([plain_name(name) for name in raw.header])
         return {
             name: found[plain_name(name)] for name in (*needed, *annotations) if plain_name(name) in found
         }
 
-    def layout(grid: Grid) -> Layout:
-        at = places(grid)
+    def layout(raw: RawTable) -> Layout:
+        at = places(raw)
         if absent := [name for name in needed if name not in at]:
             raise ValueError(
-                f"{grid.path} lacks {program}'s column {listing(absent)}. List its columns in format=."
+                f"{raw.path} lacks {program}'s column {listing(absent)}. List its columns in format=."
             )
         notes = [at[name] for name in annotations if name in at]
         return Layout(program, at[ids], [at[name] for name in counts], at.get(length or ""), notes, **traits)
 
-    return Format(lambda grid: set(needed) <= set(places(grid)), layout)
+    return Format(lambda raw: set(needed) <= set(places(raw)), layout)
 
 
-def _has_header(grid: Grid, count: int) -> bool:
+def _has_header(raw: RawTable, count: int) -> bool:
     """Whether the first row is a header, and not a feature whose count is faulty."""
-    return not text.is_number(grid.header[count]) and (not grid.header[0] or is_annotation(grid.header[0]))
+    return not text.is_number(raw.header[count]) and (not raw.header[0] or is_annotation(raw.header[0]))
 
 
-def _is_star(grid: Grid) -> bool:
-    return len(grid.header) == 4 and (
-        grid.header[0] == "N_noFeature" or bool(text.matches(grid.columns[0], "N_noFeature").any())
+def _is_star(raw: RawTable) -> bool:
+    return len(raw.header) == 4 and (
+        raw.header[0] == "N_noFeature" or bool(text.matches(raw.columns[0], "N_noFeature").any())
     )
 
 
-def _star(grid: Grid) -> Layout:
-    return Layout("STAR", 0, [1, 2, 3], whole=True, has_header=_has_header(grid, -1))
+def _star(raw: RawTable) -> Layout:
+    return Layout("STAR", 0, [1, 2, 3], whole=True, has_header=_has_header(raw, -1))
 
 
-def _holds_numbers(cells: Any) -> bool:
-    return bool(2 * text.matches(cells, text.NUMBER_LIKE).sum() >= max(len(cells), 1))
+def _holds_numbers(column: Any) -> bool:
+    return bool(2 * text.matches(column, text.NUMBER_LIKE).sum() >= max(len(column), 1))
 
 
-def _is_htseq(grid: Grid) -> bool:
+def _is_htseq(raw: RawTable) -> bool:
     # Attributes, such as gene names, may stand between the id and the count, the one column of numbers.
     return (
-        len(grid.header) > 1
-        and not any(map(_holds_numbers, grid.columns[1:-1]))
-        and not is_annotation(grid.header[-1])
+        len(raw.header) > 1
+        and not any(map(_holds_numbers, raw.columns[1:-1]))
+        and not is_annotation(raw.header[-1])
     )
 
 
-def _htseq(grid: Grid) -> Layout:
+def _htseq(raw: RawTable) -> Layout:
     return Layout(
-        "htseq-count", 0, [max(len(grid.header) - 1, 1)], whole=True, has_header=_has_header(grid, -1)
+        "htseq-count", 0, [max(len(raw.header) - 1, 1)], whole=True, has_header=_has_header(raw, -1)
     )
 
 
-def _is_featurecounts(grid: Grid) -> bool:
-    return list(map(plain_name, grid.header[:6])) == ["geneid", "chr", "start", "end", "strand", "length"]
+def _is_featurecounts(raw: RawTable) -> bool:
+    return list(map(plain_name, raw.header[:6])) == ["geneid", "chr", "start", "end", "strand", "length"]
 
 
-def _featurecounts(grid: Grid) -> Layout:
+def _featurecounts(raw: RawTable) -> Layout:
     # --extraAttributes adds columns of text before the counts.
-    extra = zip(grid.header[6:-1], grid.columns[6:-1], strict=True)
-    if any(_holds_numbers(cells) and not is_annotation(name) for name, cells in extra):
-        raise ValueError(f"{grid.path} holds several samples. Read it with read_table.")
+    extra = zip(raw.header[6:-1], raw.columns[6:-1], strict=True)
+    if any(_holds_numbers(column) and not is_annotation(name) for name, column in extra):
+        raise ValueError(f"{raw.path} holds several samples. Read it with read_table.")
     return Layout(
-        "featureCounts", 0, [max(len(grid.header) - 1, 6)], annotations=range(1, len(grid.header) - 1)
+        "featureCounts", 0, [max(len(raw.header) - 1, 6)], annotations=range(1, len(raw.header) - 1)
     )
 
 
@@ -128,39 +128,39 @@ FORMATS = {
 }
 
 
-def layout_of(grid: Grid, format: str | Sequence[str] | None) -> Layout:
+def layout_of(raw: RawTable, format: str | Sequence[str] | None) -> Layout:
     """How to read a file: as the named format, by the named columns, or as its content shows."""
     layout = (
-        _named_format(grid, format)
+        _named_format(raw, format)
         if format is None or isinstance(format, str)
-        else _from_columns(grid, format)
+        else _from_columns(raw, format)
     )
-    if (needed := max(layout.ids, *layout.counts, layout.length or 0) + 1) > len(grid.header):
+    if (needed := max(layout.ids, *layout.counts, layout.length or 0) + 1) > len(raw.header):
         raise ValueError(
-            f"{grid.path} has {len(grid.header)} columns, but {needed} are needed. Check its format."
+            f"{raw.path} has {len(raw.header)} columns, but {needed} are needed. Check its format."
         )
     return layout
 
 
-def _named_format(grid: Grid, format: str | None) -> Layout:
-    name = format or recognise(FORMATS, grid)
+def _named_format(raw: RawTable, format: str | None) -> Layout:
+    name = format or recognise(FORMATS, raw)
     if name is None:
         raise unknown_layout(
-            grid.path,
-            grid.header,
+            raw.path,
+            raw.header,
             FORMATS,
             "For a plain table, list its columns, as in format=['id', '_', 'count']. Read a table of "
             "several samples with read_table.",
         )
     check_choice("format", name, FORMATS)
-    return FORMATS[name].layout(grid)
+    return FORMATS[name].layout(raw)
 
 
-def _from_columns(grid: Grid, columns: Sequence[str]) -> Layout:
+def _from_columns(raw: RawTable, columns: Sequence[str]) -> Layout:
     check_columns(columns, ("id", "count", "length"))
     at = places_of(columns)
     if "id" not in at or "count" not in at:
         raise ValueError(f"format= lists the columns {listing(columns)}, but needs 'id' and 'count'.")
-    first = "".join(grid.header[at["count"] :][:1])
+    first = "".join(raw.header[at["count"] :][:1])
     has_header = not (text.is_number(first) or first in text.MISSING)
     return Layout("plain", at["id"], [at["count"]], at.get("length"), has_header=has_header)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from tdfe_xr.io.cells import to_annotation
-from tdfe_xr.io.grid import Grid
+from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
+from tdfe_xr.io.values import to_annotation
 
 Fields = dict[str, dict[str, str]]  # the text of each annotation, by sample
 
@@ -34,22 +34,22 @@ class Layout:
         return pd.DataFrame(columns, index=range(len(ids))).set_axis(pd.Index(ids, dtype=object))
 
 
-def samples_matching(pattern: str, grid: Grid) -> dict[str, str]:
+def samples_matching(pattern: str, raw: RawTable) -> dict[str, str]:
     """The headings that match a pattern, each with the sample's id, which is its one group."""
-    return {name: found[1] for name in grid.header if (found := re.fullmatch(pattern, name, re.IGNORECASE))}
+    return {name: found[1] for name in raw.header if (found := re.fullmatch(pattern, name, re.IGNORECASE))}
 
 
 def one_measure(
-    grid: Grid, samples: dict[str, str], ids: Collection[str], dropped: Collection[str]
+    raw: RawTable, samples: dict[str, str], ids: Collection[str], dropped: Collection[str]
 ) -> Layout:
     """The layout of a table with several measures a sample, of which one is read.
 
-    The first of the plain names ``ids`` moves to the front of the grid, and ``dropped`` columns leave it.
+    The first of the plain names ``ids`` moves to the front of the table, and ``dropped`` columns leave it.
     """
-    plain = [plain_name(name) for name in grid.header]
+    plain = [plain_name(name) for name in raw.header]
     key = next((plain.index(name) for name in ids if name in plain), 0)
     kept = [
-        at for at, name in enumerate(grid.header) if at != key and (name in samples or name not in dropped)
+        at for at, name in enumerate(raw.header) if at != key and (name in samples or name not in dropped)
     ]
-    grid.keep_columns([key, *kept])
-    return Layout(samples, [name for name in grid.header[1:] if name not in samples])
+    raw.keep_columns([key, *kept])
+    return Layout(samples, [name for name in raw.header[1:] if name not in samples])

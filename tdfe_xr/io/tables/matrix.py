@@ -9,21 +9,21 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.io.cells import is_whole
+from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.formats import Format, recognise
-from tdfe_xr.io.grid import Grid, read_grid
 from tdfe_xr.io.positions import locate
+from tdfe_xr.io.raw_table import RawTable, read_raw_table
 from tdfe_xr.io.sheets import Sheet, read_sheet
 from tdfe_xr.io.tables import gct, genomestudio, geo, maxquant
 from tdfe_xr.io.tables.columns import Matrix, is_annotation, split_columns
 from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.layout import Layout
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.values import is_whole
 from tdfe_xr.messages import check_choice, listing
 from tdfe_xr.steps.matrix import from_matrix, match_sheet
 
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
-FORMATS: dict[str, Format[Grid, Layout]] = {
+FORMATS: dict[str, Format[RawTable, Layout]] = {
     "gct": gct.GCT,
     "geo": geo.SERIES_MATRIX,
     "genomestudio": genomestudio.GENOMESTUDIO,
@@ -82,18 +82,18 @@ def read_table(
     check_choice("format", format, (None, *FORMATS))
     declared = [annotations] if isinstance(annotations, str) else list(annotations)
 
-    def open_grid(source: PathLike) -> Grid:
-        return read_grid(
+    def open_table(source: PathLike) -> RawTable:
+        return read_raw_table(
             source,
             may_be_numbers=lambda name: decimal != "," and name not in declared and not is_annotation(name),
             worksheet=worksheet,
         )
 
-    def split(grid: Grid, layout: Layout) -> Matrix:
-        source = grid.path
+    def split(raw: RawTable, layout: Layout) -> Matrix:
+        source = raw.path
         own = [_sample_id(name, layout, listed) for name in layout.samples]
-        grid.header = [_sample_id(name, layout, listed) for name in grid.header]
-        matrix = split_columns(source, grid, {*listed, *own}, declared + layout.annotations, decimal)
+        raw.header = [_sample_id(name, layout, listed) for name in raw.header]
+        matrix = split_columns(source, raw, {*listed, *own}, declared + layout.annotations, decimal)
         if layout.not_measured is not None and (absent := matrix.values == layout.not_measured).any():
             matrix.values = np.where(absent, np.nan, matrix.values)
         bed_like = isinstance(matrix.features.index, pd.RangeIndex)
@@ -102,26 +102,26 @@ def read_table(
             raise ValueError(f"Row {unplaced.argmax() + 1} of {source} has no position. Mend or remove it.")
         return matrix
 
-    grid = open_grid(path)
+    raw = open_table(path)
     for name in declared:
-        check_choice("annotations", name, grid.header)
-    layout = _layout_of(grid, format)
-    sheet = None if samples is None else read_sheet(samples, _possible_ids(grid, layout))
-    listed = _listed(sheet, _possible_ids(grid, layout) | set(grid.header))
-    matrix = split(grid, layout)
-    del grid  # as large as the values
+        check_choice("annotations", name, raw.header)
+    layout = _layout_of(raw, format)
+    sheet = None if samples is None else read_sheet(samples, _possible_ids(raw, layout))
+    listed = _listed(sheet, _possible_ids(raw, layout) | set(raw.header))
+    matrix = split(raw, layout)
+    del raw  # as large as the values
     values, reads = matrix.values, None
     if depth is not None:
-        totals = split(grid := open_grid(depth), _layout_of(grid, None))
-        del grid
+        totals = split(raw := open_table(depth), _layout_of(raw, None))
+        del raw
         values, reads = _levels(matrix, totals, path, depth)
     notes = matrix.features if features is None else join_features(matrix.features, features, one_based)
     described = layout.sample_table().rename(index=lambda name: _sample_id(name, layout, listed))
     return from_matrix(values, _annotate(path, matrix.samples, sheet, described), notes, depth=reads)
 
 
-def _layout_of(grid: Grid, format: str | None) -> Layout:
-    return FORMATS[format or recognise(FORMATS, grid) or "plain"].layout(grid)
+def _layout_of(raw: RawTable, format: str | None) -> Layout:
+    return FORMATS[format or recognise(FORMATS, raw) or "plain"].layout(raw)
 
 
 def _stems(name: str) -> list[str]:
@@ -131,8 +131,8 @@ def _stems(name: str) -> list[str]:
     return [".".join(parts[:size]) for size in range(len(parts), 0, -1)] if is_alignment else []
 
 
-def _possible_ids(grid: Grid, layout: Layout) -> set[str]:
-    names = layout.samples or [name for name in grid.header[1:] if name and not is_annotation(name)]
+def _possible_ids(raw: RawTable, layout: Layout) -> set[str]:
+    names = layout.samples or [name for name in raw.header[1:] if name and not is_annotation(name)]
     return {id for name in names for id in (name, layout.samples.get(name, name), *_stems(name))}
 
 

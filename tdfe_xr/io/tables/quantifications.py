@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tdfe_xr.io import cells as text
-from tdfe_xr.io.grid import Grid, read_grid
+from tdfe_xr.io import values as text
 from tdfe_xr.io.positions import locate
+from tdfe_xr.io.raw_table import RawTable, read_raw_table
 from tdfe_xr.io.sheets import Sheet, read_file_sheet
 from tdfe_xr.io.tables.columns import SUMMARY_ROWS
 from tdfe_xr.io.tables.count_files import Layout, layout_of
@@ -126,49 +126,49 @@ def _file_in(folder: Path) -> Path:
 
 
 def _read_file(path: Path, format: str | Sequence[str] | None, annotated: bool = False) -> _Counts:
-    grid = read_grid(path, may_be_numbers=lambda name: False)
-    layout = layout_of(grid, format)
+    raw = read_raw_table(path, may_be_numbers=lambda name: False)
+    layout = layout_of(raw, format)
     if not layout.has_header:
-        grid.demote_header()
-    grid.take(~text.matches(grid.columns[layout.ids], SUMMARY_ROWS))
-    ids = pd.Index(text.to_labels(grid.columns[layout.ids]), dtype=object, name=grid.header[layout.ids])
+        raw.demote_header()
+    raw.take(~text.matches(raw.columns[layout.ids], SUMMARY_ROWS))
+    ids = pd.Index(text.to_labels(raw.columns[layout.ids]), dtype=object, name=raw.header[layout.ids])
     if not len(ids):
         raise ValueError(f"{path} has no counts. Count the sample again.")
     if ids.has_duplicates:
         raise ValueError(
             f"{path} lists {listing(ids[ids.duplicated()], 3)} twice. Give each feature one row."
         )
-    names = {at: grid.header[at] for at in layout.annotations if annotated}
-    notes = {name: text.to_annotation(name, grid.columns[at], genes=True) for at, name in names.items()}
+    names = {at: raw.header[at] for at in layout.annotations if annotated}
+    notes = {name: text.to_annotation(name, raw.columns[at], genes=True) for at, name in names.items()}
     features = locate(pd.DataFrame(notes, index=range(len(ids))).set_axis(ids), None, path, bed_like=False)
-    return _Counts(layout, features, _numbers(grid, layout, ids))
+    return _Counts(layout, features, _numbers(raw, layout, ids))
 
 
-def _numbers(grid: Grid, layout: Layout, ids: pd.Index) -> np.ndarray:
-    columns = [grid.columns[at] for at in (*layout.counts, layout.length) if at is not None]
+def _numbers(raw: RawTable, layout: Layout, ids: pd.Index) -> np.ndarray:
+    columns = [raw.columns[at] for at in (*layout.counts, layout.length) if at is not None]
     decimal = "."
     if not layout.whole:
         decimal, doubt = text.find_decimal(
             [
-                cells
-                for at, cells in enumerate(grid.columns)
+                column
+                for at, column in enumerate(raw.columns)
                 if at != layout.ids and at not in layout.annotations
             ]
         )
         if doubt and decimal == ",":
             raise ValueError(
-                f"In {grid.path}, the comma in {doubt} may set off decimals or thousands. "
+                f"In {raw.path}, the comma in {doubt} may set off decimals or thousands. "
                 "Use the file as its program wrote it."
             )
-    numbers = text.to_matrix([text.to_numbers(cells, decimal)[0] for cells in columns])
+    numbers = text.to_matrix([text.to_numbers(column, decimal)[0] for column in columns])
     wrong = ~((numbers >= 0) & (numbers < 2**53))
     if layout.whole:
         # A spreadsheet's 1.000 for a thousand would pass for 1.
-        wrong |= np.column_stack([~text.matches(cells, _WHOLE_COUNT) for cells in columns])
+        wrong |= np.column_stack([~text.matches(column, _WHOLE_COUNT) for column in columns])
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
-            f"{grid.path} has {columns[column][row].as_py()!r} for {ids[row]!r}, which is not a "
+            f"{raw.path} has {columns[column][row].as_py()!r} for {ids[row]!r}, which is not a "
             f"{'count' if column < len(layout.counts) else 'length'} as {layout.program} writes it. Use the "
             "program's own file, or list the columns of a plain table in format=."
         )

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
-from tdfe_xr.io import cells as text
-from tdfe_xr.io.grid import read_grid
+from tdfe_xr.io import values as text
+from tdfe_xr.io.raw_table import read_raw_table
 from tdfe_xr.io.sheets import Sheet, plain_name
 from tdfe_xr.messages import listing, warn
 from tdfe_xr.steps.gene_names import without_versions
@@ -69,11 +69,13 @@ def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
     if isinstance(source, pd.DataFrame):
         table = source.reset_index(drop=pd.api.types.is_integer_dtype(source.index), allow_duplicates=True)
         # Entrez ids turn into floats in a column that has gaps.
-        return [(plain_name(name), cells.convert_dtypes().astype("string")) for name, cells in table.items()]
-    grid = read_grid(source)
-    names = [plain_name(name) for name in grid.header]
-    grid.demote_header()  # a header, if there is one, matches no transcript
-    columns = [text.to_labels(cells, text.is_missing(cells)).astype("string") for cells in grid.columns]
+        return [
+            (plain_name(name), column.convert_dtypes().astype("string")) for name, column in table.items()
+        ]
+    raw = read_raw_table(source)
+    names = [plain_name(name) for name in raw.header]
+    raw.demote_header()  # a header, if there is one, matches no transcript
+    columns = [text.to_labels(column, text.is_missing(column)).astype("string") for column in raw.columns]
     return list(zip(names, columns, strict=True))
 
 
@@ -86,11 +88,11 @@ def _genes_of(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) -
     if len(columns) < 2:
         raise ValueError(f"A transcript map needs a column of transcripts and one of genes; {where} has one.")
     # The transcripts are in the column that holds most of them, exactly or else without versions.
-    found = [ids.isin(cells.dropna()).sum() for _, cells in columns]
-    transcripts = [cells for _, cells in columns]
+    found = [ids.isin(column.dropna()).sum() for _, column in columns]
+    transcripts = [column for _, column in columns]
     if max(found) < len(ids):
         ids, transcripts = _bare(ids), list(map(_bare, transcripts))
-        found = [ids.isin(cells.dropna()).sum() for cells in transcripts]
+        found = [ids.isin(column.dropna()).sum() for column in transcripts]
     key = int(np.argmax(found))
     others = [column for at, column in enumerate(columns) if at != key]
     _, genes = min(

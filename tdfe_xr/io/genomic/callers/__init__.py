@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tdfe_xr.io.formats import recognise, unknown_layout
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers import (
     allc,
     bedmethyl,
@@ -15,7 +16,6 @@ from tdfe_xr.io.genomic.callers import (
     plain,
 )
 from tdfe_xr.io.genomic.callers.layout import Layout
-from tdfe_xr.io.records import Head
 from tdfe_xr.messages import check_choice
 
 # In the order in which they are tried. Formats whose columns confirm each other come before a plain header,

@@ -6,8 +6,8 @@ https://github.com/yupenghe/methylpy#output-format
 import re
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers.layout import Layout, are_numeric, holds_only, in_order
-from tdfe_xr.io.records import Head
 
 
 def _recognises(head: Head) -> bool:

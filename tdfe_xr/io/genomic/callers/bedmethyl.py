@@ -8,6 +8,7 @@ https://github.com/epi2me-labs/modbam2bed
 import re
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers.layout import (
     Layout,
     are_numeric,
@@ -17,7 +18,6 @@ from tdfe_xr.io.genomic.callers.layout import (
     in_order,
     lists_sites,
 )
-from tdfe_xr.io.records import Head
 
 _BED = in_order("chrom start end modification _ strand")
 _CODES = {"5mc": "m", "c": "m", "5hmc": "h", "6ma": "a"}

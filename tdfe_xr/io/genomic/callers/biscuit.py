@@ -6,8 +6,8 @@ https://huishenlab.github.io/biscuit/docs/methylextraction.html
 import re
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers.layout import CONTEXTS, Layout, holds_only, in_order, lists_sites
-from tdfe_xr.io.records import Head
 
 
 def _is_merged(head: Head) -> bool:

@@ -7,6 +7,7 @@ https://github.com/dpryan79/MethylDackel#single-cytosine-methylation-metrics-ext
 import re
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers.layout import (
     CONTEXTS,
     Layout,
@@ -17,7 +18,6 @@ from tdfe_xr.io.genomic.callers.layout import (
     lists_sites,
     spans,
 )
-from tdfe_xr.io.records import Head
 
 _COVERAGE = in_order("chrom start end _ methylated unmethylated")
 

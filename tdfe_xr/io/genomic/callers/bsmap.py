@@ -4,6 +4,7 @@ https://github.com/zyndagj/BSMAPz
 """
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers.layout import (
     CONTEXTS,
     Layout,
@@ -12,7 +13,6 @@ from tdfe_xr.io.genomic.callers.layout import (
     in_order,
     states_level,
 )
-from tdfe_xr.io.records import Head
 
 
 def _recognises(head: Head) -> bool:

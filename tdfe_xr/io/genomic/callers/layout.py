@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tdfe_xr.io.formats import places_of
-from tdfe_xr.io.records import Head
+from tdfe_xr.io.genomic.bed_like import Head
 
 CONTEXTS = ("CG", "CHG", "CHH")
 WIDEST_SITE = 3  # both strands of a CHG

@@ -4,8 +4,8 @@ https://bioconductor.org/packages/methylKit/
 """
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers.layout import Layout, are_numeric, holds_only, in_order, lists_sites
-from tdfe_xr.io.records import Head
 
 _STRANDS = "FR+-*"
 _TEXT_FIELDS = {"chr": "chrom", "base": "start", "strand": "strand", "coverage": "depth", "freqc": "percent"}

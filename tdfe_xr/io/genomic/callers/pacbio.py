@@ -4,8 +4,8 @@ https://github.com/PacificBiosciences/pb-CpG-tools
 """
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.genomic.bed_like import Head
 from tdfe_xr.io.genomic.callers.layout import Layout, are_numeric, holds_only, in_order, lists_sites
-from tdfe_xr.io.records import Head
 
 
 def _recognises(head: Head) -> bool:

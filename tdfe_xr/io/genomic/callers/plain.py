@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tdfe_xr.io.formats import SKIPPED, Format, check_columns, places_of
+from tdfe_xr.io.genomic.bed_like import Head, find_column
 from tdfe_xr.io.genomic.callers.layout import Layout, in_order, lists_sites, spans
 from tdfe_xr.io.positions import CHROM_NAMES
-from tdfe_xr.io.records import Head, find_column
 from tdfe_xr.messages import listing
 
 # The columns that can be named, with the plain names that a header may have for each

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr.io import store as stores
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.files import PathLike
 
 
 class _DiskMatrix:

@@ -5,8 +5,7 @@ import pytest
 from call_files import FORMATS, bed9, sites, write
 
 import tdfe_xr as tx
-from tdfe_xr.io import records
-from tdfe_xr.io.genomic import callers
+from tdfe_xr.io.genomic import bed_like, callers
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -46,7 +45,7 @@ def test_a_named_format_settles_the_base(tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if name != "spreadsheet"])
 def test_no_file_is_evidence_for_two_formats_that_read_it_differently(tmp_path, name):
-    head = records.read_head(write(tmp_path, FORMATS[name])["path"][0])
+    head = bed_like.read_head(write(tmp_path, FORMATS[name])["path"][0])
     claims = {name for name, form in callers.FORMATS.items() if form.recognises(head)}
     assert len(claims - {"plain"}) <= 1 or claims == {"bismark_merged", "methyldackel"}
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tdfe_xr as tx
-from tdfe_xr.io.intervals import read_intervals
+from tdfe_xr.io.genomic.intervals import read_intervals
 from tdfe_xr.io.sheets import read_sheet
 
 

@@ -14,9 +14,9 @@ import pandas as pd
 
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_MASK
+from tdfe_xr.io.files import PathLike, not_utf8, open_bytes, open_text
 from tdfe_xr.io.positions import position_columns
 from tdfe_xr.io.sheets import plain_name
-from tdfe_xr.io.text import PathLike, not_utf8, open_bytes, open_text
 
 _BLOCK_BYTES = 2**23
 _HEAD_LINES = 500

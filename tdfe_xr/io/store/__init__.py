@@ -15,7 +15,7 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.io import chunks, encoding
+from tdfe_xr.io.store import chunks, encoding
 from tdfe_xr.messages import inform
 from tdfe_xr.numerics.lazy import as_array, band_rows, compute, is_lazy
 from tdfe_xr.steps import marks

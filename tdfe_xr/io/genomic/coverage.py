@@ -11,12 +11,12 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, merge_spans
+from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.genomic import bed
-from tdfe_xr.io.intervals import NAME, Intervals, describe, read_intervals, read_lengths
+from tdfe_xr.io.genomic.intervals import NAME, Intervals, describe, read_intervals, read_lengths
+from tdfe_xr.io.genomic.tracks import Features, Text, Track, open_track
 from tdfe_xr.io.sheets import read_file_sheet
-from tdfe_xr.io.spill import workspace
-from tdfe_xr.io.text import PathLike
-from tdfe_xr.io.tracks import Features, Text, Track, open_track
+from tdfe_xr.io.store.workspace import workspace
 from tdfe_xr.messages import check_choice, progress, warn
 from tdfe_xr.numerics.threads import allowed_threads
 from tdfe_xr.steps.matrix import from_matrix

@@ -14,7 +14,8 @@ import xarray as xr
 from helpers import CONTRAST, METHODS, assert_same_statistics, awkward, gaussian, run
 
 import tdfe_xr as tx
-from tdfe_xr.io import encoding, store
+from tdfe_xr.io import store
+from tdfe_xr.io.store import encoding
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from tdfe_xr.io.cells import MISSING, PLAIN_NUMBER, find_decimal, is_missing, is_number, matches, tidy
-from tdfe_xr.io.text import LONGEST_LINE, PathLike, open_bytes, open_text
+from tdfe_xr.io.files import LONGEST_LINE, PathLike, open_bytes, open_text
+from tdfe_xr.io.values import MISSING, PLAIN_NUMBER, find_decimal, is_missing, is_number, matches, tidy
 from tdfe_xr.messages import check_choice, listing, require, warn
 
 _HEAD_ROWS = 100
@@ -26,7 +26,7 @@ Row = list[str]
 
 
 @dataclass
-class Grid:
+class RawTable:
     """A table whose cells have no meaning yet."""
 
     path: PathLike
@@ -40,7 +40,7 @@ class Grid:
         import pyarrow as pa
 
         pairs = zip(self.header, self.columns, strict=True)
-        self.columns = [pa.chunked_array([[cell], *cells.chunks], pa.string()) for cell, cells in pairs]
+        self.columns = [pa.chunked_array([[cell], *column.chunks], pa.string()) for cell, column in pairs]
 
     def keep_columns(self, places: list[int]) -> None:
         """Keep these columns, in this order."""
@@ -51,9 +51,9 @@ class Grid:
         self.columns = [column.filter(rows) for column in self.columns]
 
 
-def read_grid(
+def read_raw_table(
     path: PathLike, *, may_be_numbers: Callable[[str], bool] | None = None, worksheet: str | None = None
-) -> Grid:
+) -> RawTable:
     """Find and read the table in a file.
 
     A matrix passes ``may_be_numbers``, which says by name which columns need not stay text; its rows
@@ -65,30 +65,30 @@ def read_grid(
     with open_bytes(path) as stream:
         workbook = stream.read(4) in _WORKBOOKS
     try:
-        grid = _read_workbook(path, worksheet) if workbook else _read_text(path, may_be_numbers)
+        raw = _read_workbook(path, worksheet) if workbook else _read_text(path, may_be_numbers)
     except csv.Error as error:
         raise ValueError(f"{path} is not a table ({error}). Look for a quote that is not closed.") from error
-    columns = [pc.utf8_trim_whitespace(cells) if is_text(cells) else cells for cells in grid.columns]
-    header = [tidy(name) for name in grid.header] + [""] * (len(columns) - len(grid.header))
+    columns = [pc.utf8_trim_whitespace(column) if is_text(column) else column for column in raw.columns]
+    header = [tidy(name) for name in raw.header] + [""] * (len(columns) - len(raw.header))
     used = [at for at, name in enumerate(header) if name or not is_missing(columns[at]).all() or at == 0]
     if len(used) > 1 and not header[0] and len(columns[0]) and matches(columns[0], "").all():
         del used[0]
-    grid.header, grid.columns = header, columns
-    grid.keep_columns(used)
-    return grid
+    raw.header, raw.columns = header, columns
+    raw.keep_columns(used)
+    return raw
 
 
-def is_text(cells: Any) -> bool:
+def is_text(column: Any) -> bool:
     """Whether a column of a grid is still text."""
-    return str(cells.type) == "string"
+    return str(column.type) == "string"
 
 
-def is_row_numbers(name: str, cells: Any) -> bool:
+def is_row_numbers(name: str, column: Any) -> bool:
     """Whether this is the unnamed count of rows that R and pandas write."""
-    if name not in ("", "Unnamed: 0") or cells[:1].to_pylist() not in (["0"], ["1"]):
+    if name not in ("", "Unnamed: 0") or column[:1].to_pylist() not in (["0"], ["1"]):
         return False
-    first = int(cells[0].as_py())
-    return cells.to_pylist() == [str(row) for row in range(first, first + len(cells))]
+    first = int(column[0].as_py())
+    return column.to_pylist() == [str(row) for row in range(first, first + len(column))]
 
 
 def _filled(row: Row) -> int:
@@ -153,7 +153,7 @@ def _table_rows(rows: Iterable[Row], notes: list[Row]) -> Iterator[Row]:
             yield row
 
 
-def _read_workbook(path: PathLike, worksheet: str | None) -> Grid:
+def _read_workbook(path: PathLike, worksheet: str | None) -> RawTable:
     import pandas as pd
     import pyarrow as pa
 
@@ -168,7 +168,9 @@ def _read_workbook(path: PathLike, worksheet: str | None) -> Grid:
             f"{path} is not a readable workbook ({error}). Unzip it, or save it again."
         ) from error
     if worksheet is None:
-        worksheet, *others = [name for name, cells in book.items() if min(cells.shape) > 1] or list(book)[:1]
+        worksheet, *others = [name for name, column in book.items() if min(column.shape) > 1] or list(book)[
+            :1
+        ]
         if others:
             warn(
                 f"Read worksheet {worksheet!r} of {path}, not {listing(others)}. Choose with worksheet=, "
@@ -184,7 +186,7 @@ def _read_workbook(path: PathLike, worksheet: str | None) -> Grid:
     notes = head[:at]
     body = list(_table_rows(rows[at + 1 :], notes))
     columns = [pa.chunked_array([[row[at] for row in body]], pa.string()) for at in range(len(rows[0]))]
-    return Grid(path, head[at], columns, notes, None if typed_out else ".")
+    return RawTable(path, head[at], columns, notes, None if typed_out else ".")
 
 
 def _split(lines: Iterable[str], separator: str) -> Any:
@@ -208,7 +210,7 @@ def _find_separator(lines: list[str]) -> str:
     return max("\t;,| ", key=merit)
 
 
-def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> Grid:
+def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> RawTable:
     import pyarrow as pa
 
     with open_text(path) as stream:
@@ -245,12 +247,12 @@ def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> 
     if table is None:
         data = _repair(path, first, separator, width, notes, pad=may_be_numbers is None)
         table = _parse(data, 0, separator, width, numeric) or _parse(data, 0, separator, width, {})
-    if table is None or any(_holds_rows(cells, separator, width) for cells in table if is_text(cells)):
+    if table is None or any(_holds_rows(column, separator, width) for column in table if is_text(column)):
         raise ValueError(
             f"{path} has a quote that is not closed, so its rows run together. Remove that quote."
         )
     columns = table or [pa.chunked_array([], pa.string())] * width
-    return Grid(path, header, columns, notes, None)
+    return RawTable(path, header, columns, notes, None)
 
 
 def _name_row_names(path: PathLike, header: Row, row: Row) -> Row:
@@ -263,10 +265,10 @@ def _name_row_names(path: PathLike, header: Row, row: Row) -> Row:
     return ["", *header]
 
 
-def _holds_rows(cells: Any, separator: str, width: int) -> bool:
+def _holds_rows(column: Any, separator: str, width: int) -> bool:
     import pyarrow.compute as pc
 
-    broken = cells.filter(pc.match_substring(cells, "\n")).to_pylist()
+    broken = column.filter(pc.match_substring(column, "\n")).to_pylist()
     return any(cell.count(separator) >= width - 1 for cell in broken)
 
 
@@ -284,11 +286,11 @@ def _plain_columns(header: Row, body: list[Row], may_be_numbers: Callable[[str],
         for at, name in enumerate(header)
         if at > first and may_be_numbers(name)
     }
-    cells = pa.chunked_array([list(chain(*heads.values()))], pa.string())
-    if find_decimal([cells]) != (".", None):
+    column = pa.chunked_array([list(chain(*heads.values()))], pa.string())
+    if find_decimal([column]) != (".", None):
         return {}
     # As integers, a later 1.500 stops the parser, and gets a closer look.
-    dtype = "int64" if (matches(cells, "-?[0-9]+") | is_missing(cells)).all() else "float64"
+    dtype = "int64" if (matches(column, "-?[0-9]+") | is_missing(column)).all() else "float64"
     return {str(at): dtype for at, head in heads.items() if all(map(plain.fullmatch, head))}
 
 

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from tdfe_xr import schema
+from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.genomic import gff
+from tdfe_xr.io.genomic.bed_like import Head, find_column, read_blocks, read_head
 from tdfe_xr.io.genomic.gff import ID, NAME
 from tdfe_xr.io.positions import CHROM_NAMES, END_NAMES, START_NAMES, counts_from_one
-from tdfe_xr.io.records import Head, find_column, read_blocks, read_head
 from tdfe_xr.io.sheets import plain_name
-from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import listing
 
 Intervals: TypeAlias = PathLike | pd.DataFrame

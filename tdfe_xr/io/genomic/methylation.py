@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.io.calls import Calls, read_calls
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, run_starts
+from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.genomic.callers.layout import CONTEXTS
+from tdfe_xr.io.genomic.calls import Calls, read_calls
 from tdfe_xr.io.sheets import read_file_sheet
-from tdfe_xr.io.spill import Workspace, workspace
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.store.workspace import Workspace, workspace
 from tdfe_xr.messages import check_choice, listing, progress, warn
 from tdfe_xr.steps.matrix import from_matrix
 

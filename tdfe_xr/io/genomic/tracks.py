@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 
 from tdfe_xr import schema
-from tdfe_xr.io import bigwig_worker
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
-from tdfe_xr.io.genomic import bed
+from tdfe_xr.io.files import damaged, open_bytes
+from tdfe_xr.io.genomic import bed, bigwig_worker
+from tdfe_xr.io.genomic.bed_like import read_head
 from tdfe_xr.io.genomic.fragments import midpoints
-from tdfe_xr.io.intervals import interval_blocks
-from tdfe_xr.io.records import read_head
-from tdfe_xr.io.text import damaged, open_bytes
+from tdfe_xr.io.genomic.intervals import interval_blocks
 from tdfe_xr.messages import listing, require
 
 _BIGWIG_MAGIC = (b"\x26\xfc\x8f\x88", b"\x88\x8f\xfc\x26")

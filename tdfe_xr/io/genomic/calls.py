@@ -8,11 +8,11 @@ import pandas as pd
 
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome, run_starts
+from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.genomic.bed_like import read_blocks, read_head
 from tdfe_xr.io.genomic.callers import layout_of
 from tdfe_xr.io.genomic.callers.bedmethyl import modification_of
 from tdfe_xr.io.genomic.callers.layout import FIELD_TYPES, WIDEST_SITE, Layout
-from tdfe_xr.io.records import read_blocks, read_head
-from tdfe_xr.io.text import PathLike
 from tdfe_xr.messages import listing
 
 # Some formats give the reference's base, which is a G for a cytosine on the reverse strand.

@@ -5,7 +5,7 @@ from typing import Any
 
 import anndata as ad
 
-from tdfe_xr.io.text import PathLike
+from tdfe_xr.io.files import PathLike
 
 
 def open_anndata(path: PathLike) -> ad.AnnData:

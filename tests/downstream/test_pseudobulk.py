@@ -7,7 +7,7 @@ import scanpy as sc
 from scipy import sparse
 
 import tdfe_xr as tx
-from tdfe_xr.downstream import sums
+from tdfe_xr.downstream import aggregation
 
 CONTRAST = ("condition", "stim", "ctrl")
 
@@ -63,8 +63,8 @@ def test_annotations_follow_where_they_are_constant(cells):
 def test_every_backing_gives_the_same_sums(form, backing, tmp_path, monkeypatch):
     cells = make_cells(n_cells=300, n_genes=40)
     expected = bulk_of(cells, min_cells=1)
-    monkeypatch.setattr(sums, "_READ_VALUES", 2000)
-    monkeypatch.setattr(sums, "_PIECE_VALUES", 300)
+    monkeypatch.setattr(aggregation, "_READ_VALUES", 2000)
+    monkeypatch.setattr(aggregation, "_PIECE_VALUES", 300)
     cells.X = cells.X.toarray() if form == "dense" else cells.X.asformat(form)
     path = tmp_path / ("cells.zarr" if backing == "zarr" else "cells.h5ad")
     cells.write_zarr(path) if backing == "zarr" else cells.write_h5ad(path)
@@ -88,9 +88,9 @@ def test_a_view_sums_its_own_cells_and_genes(cells, tmp_path):
 @pytest.mark.parametrize(("value", "dtype"), [(2**23 + 1, "f4"), (2**30, "i8"), (200, "u1")])
 @pytest.mark.parametrize("piece", [1, 1000])
 def test_large_sums_are_exact(value, dtype, piece, monkeypatch):
-    monkeypatch.setattr(sums, "_PIECE_VALUES", piece)
+    monkeypatch.setattr(aggregation, "_PIECE_VALUES", piece)
     values = sparse.csr_matrix(np.full((31, 1), value, dtype))
-    assert sums.group_sums(values, np.zeros(31, int), 1).item() == 31 * value
+    assert aggregation.group_sums(values, np.zeros(31, int), 1).item() == 31 * value
 
 
 @pytest.mark.parametrize("value", [0.5, -1, np.nan, np.inf])
