@@ -14,10 +14,12 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io import store
-from tdfe_xr.io.export import staged, write_table
+from tdfe_xr.io.export import write_table
+from tdfe_xr.io.files import staged
 from tdfe_xr.io.h5ad import open_anndata
+from tdfe_xr.io.registry import TABLES as FORMATS
 from tdfe_xr.io.sheets import read_sheet
-from tdfe_xr.io.tables.matrix import FORMATS, read_table
+from tdfe_xr.io.tables.matrix import read_table
 from tdfe_xr.messages import TdfeWarning, check_share, listing
 from tdfe_xr.methods.significance import FLATTEST, NAIVE
 from tdfe_xr.steps import convert, state

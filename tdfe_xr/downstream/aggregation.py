@@ -1,8 +1,9 @@
 """Counts summed by group, from a cells x genes matrix of any backing, a bounded block at a time."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
+from operator import getitem
 from typing import Any
 
 import anndata as ad
@@ -11,10 +12,11 @@ from scipy import sparse
 
 from tdfe_xr.messages import progress
 from tdfe_xr.numerics.lazy import is_lazy
+from tdfe_xr.numerics.threads import in_threads
 
 _READ_VALUES = 2**21  # read from disk at once
 _PIECE_VALUES = 2**16  # added at once, within a processor's cache
-_DASK_BLOCKS = 4  # computed at once
+_READERS = 2  # threads that read ahead
 _FULL = np.iinfo(np.int32).max
 
 
@@ -25,55 +27,36 @@ class NotCounts(Exception):
 def group_sums(values: Any, groups: np.ndarray, count: int) -> np.ndarray:
     """Groups x genes. ``groups`` gives each cell's group, or -1 to leave it out."""
     genes = values.shape[1]
-    if (count + 1) * genes > _FULL:
-        raise ValueError(
-            f"{count:,} combinations of {genes:,} genes are too many to hold. Name fewer columns."
-        )
-    total = np.zeros((count + 1, genes))
-    # Scattered additions are several times faster in 32 bits. They join the total before they overflow.
-    recent, room = np.zeros(total.size, np.int32), _FULL
-    origins = (np.where(groups < 0, count, groups) * genes).astype(np.int32)
-    for cell, gene, block in _read_ahead(_blocks(values)):
-        by_cell, own = block.format == "csr", origins[cell : cell + block.shape[0]] + int(gene)
+    total = np.zeros((count + 1) * genes)
+    # Scattered additions are several times faster in 32 bits, and than a product with an indicator matrix.
+    # They join the total before they overflow.
+    recent, room = np.zeros(len(total), np.int32), _FULL
+    origins = np.where(groups < 0, count, groups) * genes
+    readers = _block_readers(values)
+    blocks = in_threads(lambda read: _compressed(read()), list(readers.values()), most=_READERS)
+    for (cell, gene), block in zip(readers, progress(blocks, "Summing cells", len(readers)), strict=True):
+        of_rows = origins[cell : cell + block.shape[0]] + gene
         for start, stop in _spans(block.indptr, _PIECE_VALUES):
-            span, lengths = (
-                slice(block.indptr[start], block.indptr[stop]),
-                np.diff(block.indptr[start : stop + 1]),
-            )
-            places = np.repeat(
-                own[start:stop] if by_cell else np.arange(start, stop, dtype=np.int32), lengths
-            )
-            places += block.indices[span] if by_cell else own[block.indices[span]]
-            counts = _as_counts(block.data[span])
+            counts = _as_counts(block.data[block.indptr[start] : block.indptr[stop]])
             reads = int(counts.sum(dtype=np.int64))
-            if reads > _FULL:
-                _add_at(total.ravel(), places, counts.astype(float))
-                continue
             if reads > room:
-                total += recent.reshape(total.shape)
+                total += recent
                 recent[:], room = 0, _FULL
-            _add_at(recent, places, counts)
-            room -= reads
-    total += recent.reshape(total.shape)
-    return total[:count]
+            np.add.at(recent if reads <= room else total, _places(block, start, stop, of_rows), counts)
+            room = max(room - reads, 0)
+    total += recent
+    return total.reshape(-1, genes)[:count]
 
 
-def _read_ahead(blocks: Iterator[Any]) -> Iterator[Any]:
-    """The same blocks, each read while the one before it is in use."""
-    with ThreadPoolExecutor(1) as reader:
-        ahead = reader.submit(next, blocks, None)
-        while block := ahead.result():
-            ahead = reader.submit(next, blocks, None)
-            yield block
-
-
-def _add_at(sums: np.ndarray, places: np.ndarray, counts: np.ndarray) -> None:
-    """``np.add.at`` but faster, by the kernel of SciPy's ``toarray``, which checks no bounds."""
-    from scipy.sparse._sparsetools import csr_todense  # private, so no other feature rests on it
-
-    if places.view(np.uint32).max(initial=0) >= len(sums):
+def _places(block: Any, start: int, stop: int, of_rows: np.ndarray) -> np.ndarray:
+    """Where the values of some rows of a CSR block, or columns of a CSC one, go in the flat sums."""
+    indices = block.indices[block.indptr[start] : block.indptr[stop]]
+    lengths, by_row = np.diff(block.indptr[start : stop + 1]), block.format == "csr"
+    if indices.min(initial=0) < 0 or indices.max(initial=0) >= block.shape[by_row]:
         raise ValueError("The sparse matrix is damaged: it has entries outside its shape. Write it again.")
-    csr_todense(1, len(sums), np.array([0, len(places)], np.int32), places, counts, sums)
+    places = np.repeat(of_rows[start:stop] if by_row else np.arange(start, stop), lengths)
+    places += indices if by_row else of_rows[indices]
+    return places
 
 
 def _as_counts(values: np.ndarray) -> np.ndarray:
@@ -90,32 +73,22 @@ def _spans(pointers: np.ndarray, size: int) -> list[tuple[int, int]]:
     return list(pairwise(np.unique(np.append(cuts, len(pointers) - 1)).tolist()))
 
 
-def _blocks(values: Any) -> Iterator[tuple[int, int, Any]]:
-    """Each block's first cell and gene, with its values as CSR or CSC."""
+def _block_readers(values: Any) -> dict[tuple[int, int], Callable[[], Any]]:
+    """A function that reads each block, by the block's first cell and gene."""
     if is_lazy(values):
-        import dask
-
         cells, genes = (np.cumsum((0, *sizes)) for sizes in values.chunks)
-        tasks = list(np.ndenumerate(values.to_delayed()))
-        for at in progress(range(0, len(tasks), _DASK_BLOCKS), "Summing cells"):
-            places, batch = zip(*tasks[at : at + _DASK_BLOCKS], strict=True)
-            for (row, column), block in zip(places, dask.compute(*batch), strict=True):
-                yield cells[row], genes[column], _compressed(block)
-    elif isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
-        data, indices, pointers = values.group["data"], values.group["indices"], values.group["indptr"][:]
-        for start, stop in progress(_spans(pointers, _READ_VALUES), "Summing cells"):
-            span = slice(int(pointers[start]), int(pointers[stop]))
-            stored = (data[span], indices[span], pointers[start : stop + 1] - span.start)
-            if values.format == "csr":
-                yield start, 0, sparse.csr_matrix(stored, (stop - start, values.shape[1]))
-            else:
-                yield 0, start, sparse.csc_matrix(stored, (values.shape[0], stop - start))
-    elif sparse.issparse(values):
-        yield 0, 0, _compressed(values)
+        tasks = np.ndenumerate(values.to_delayed())
+        return {(cells[row], genes[column]): task.compute for (row, column), task in tasks}
+    if sparse.issparse(values):
+        return {(0, 0): lambda: values}
+    if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
+        spans = _spans(values.group["indptr"][:], _READ_VALUES)
+        if values.format == "csc":
+            return {(0, start): partial(getitem, values, np.s_[:, start:stop]) for start, stop in spans}
     else:
         step = max(_READ_VALUES // values.shape[1], 1)
-        for at in progress(range(0, values.shape[0], step), "Summing cells"):
-            yield at, 0, _compressed(values[at : at + step])
+        spans = [(start, start + step) for start in range(0, values.shape[0], step)]
+    return {(start, 0): partial(getitem, values, np.s_[start:stop]) for start, stop in spans}
 
 
 def _compressed(block: Any) -> Any:

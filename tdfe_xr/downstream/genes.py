@@ -9,7 +9,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import check_choice
 from tdfe_xr.steps import state
-from tdfe_xr.steps.gene_names import GENE_SEPARATOR
+from tdfe_xr.steps.gene_names import GENE_SEPARATOR, id_text
 
 
 def genes_of(fit: xr.Dataset, by: str | None) -> pd.Series:
@@ -21,11 +21,7 @@ def genes_of(fit: xr.Dataset, by: str | None) -> pd.Series:
         check_choice("by", by, known)
     rows = np.flatnonzero(fit.variables[schema.TESTED].values)
     codes, levels = pd.factorize(fit.variables[by or dim].values[rows])
-    # Entrez ids turn into floats in a column that has gaps.
-    texts = [
-        str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
-        for name in levels.tolist()
-    ]
+    texts = list(map(id_text, levels.tolist()))
     if by is not None and re.search(GENE_SEPARATOR, "".join(texts)):
         names = (
             pd.Series(texts, dtype=object).str.split(GENE_SEPARATOR).reindex(codes).set_axis(rows).explode()

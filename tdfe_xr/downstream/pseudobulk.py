@@ -104,14 +104,14 @@ def _is_crossed(obs: pd.DataFrame, name: str, replicate: str) -> bool:
 
 def _sums(adata: ad.AnnData, layer: str | None, groups: np.ndarray, count: int) -> np.ndarray:
     genes: Any = slice(None)
-    if adata.is_view and not (adata.isbacked and layer is not None):
-        # A view's X would be read whole, so its cells are picked from its parent's as they stream by.
-        parent = adata._adata_ref
-        cells = np.arange(parent.n_obs)[adata._oidx].ravel()
-        if len(np.unique(cells)) == len(cells):
-            spread = np.full(parent.n_obs, -1)
-            spread[cells] = groups
-            genes, groups, adata = np.arange(parent.n_vars)[adata._vidx].ravel(), spread, parent
+    if adata.is_view and adata.isbacked and layer is None:
+        # A view's X would be read whole, so its cells are picked from the file's as they stream by.
+        whole = open_anndata(adata.filename)
+        rows, columns = _found(adata.obs_names, whole.obs_names), _found(adata.var_names, whole.var_names)
+        if rows is not None and columns is not None:
+            in_file = np.full(whole.n_obs, -1)
+            in_file[rows] = groups
+            genes, groups, adata = columns, in_file, whole
     stored = adata.X if layer is None else adata.layers.get(layer)
     try:
         return group_sums(matrix_of(adata, layer) if stored is None else stored, groups, count)[:, genes]
@@ -122,6 +122,13 @@ def _sums(adata: ad.AnnData, layer: str | None, groups: np.ndarray, count: int) 
             f"Pseudobulk adds up raw counts, but {'X' if layer is None else f'layer {layer!r}'} has values "
             f"such as {error.args[0]:g}. Name the counts with layer= (others: {listing(others)}).{raw}"
         ) from None
+
+
+def _found(names: pd.Index, among: pd.Index) -> np.ndarray | None:
+    """Where each name is, if each is there once."""
+    if names.is_unique and among.is_unique and names.isin(among).all():
+        return among.get_indexer(names)
+    return None
 
 
 def _sample_sheet(
@@ -146,5 +153,5 @@ def _sample_sheet(
     sheet = pd.DataFrame(columns)
     for name in sheet.select_dtypes("category"):
         sheet[name] = sheet[name].cat.remove_unused_categories()
-    ids = pd.Index(["_".join(map(str, cell)) for cell in product(*(sheet[name].unique() for name in modes))])
+    ids = pd.Index(["_".join(map(str, key)) for key in product(*(sheet[name].unique() for name in modes))])
     return sheet.set_axis(ad.utils.make_index_unique(ids))

@@ -10,8 +10,7 @@ from tdfe_xr import schema
 from tdfe_xr.genomics.loci import feature_dim, locate
 from tdfe_xr.genomics.regions import MIN_PADJ, regions
 from tdfe_xr.io.chromosomes import Genome
-from tdfe_xr.io.export import staged
-from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.files import PathLike, staged
 from tdfe_xr.messages import warn
 from tdfe_xr.steps import state
 
@@ -42,9 +41,7 @@ def to_bed(fit: xr.Dataset, path: PathLike, *, max_gap: int | None = None) -> No
     names = table["name"].astype(object).map(lambda name: "_".join(str(name).split()), na_action="ignore")
     table = table.assign(name=names.mask(names == ""), score=score.astype(int), strand=".")
     table = table.sort_values([*schema.POSITION])
-    target = Path(path).expanduser()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with staged(target) as new:
+    with staged(Path(path).expanduser()) as new:
         table.to_csv(new, sep="\t", header=False, index=False, na_rep=".", lineterminator="\n")
 
 

@@ -1,9 +1,6 @@
-"""Writing files: whole or not at all, and long tables as delimited text."""
+"""Long tables written as delimited text."""
 
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +8,6 @@ import pandas as pd
 
 # Text that a spreadsheet would run. A lone sign, as for a strand, and a plain number are harmless.
 _FORMULA = re.compile(r"(?![-+]?[\d.]*\Z)\s*[=+\-@]")
-
-
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A place to write under the same name, from which the file moves to ``path`` if all goes well."""
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        yield Path(folder, path.name)
-        Path(folder, path.name).replace(path)
 
 
 def write_table(table: pd.DataFrame, path: Path, separator: str) -> None:

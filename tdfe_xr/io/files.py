@@ -1,12 +1,14 @@
-"""Plain or compressed files, opened so that every failure names the file."""
+"""Files: opened, plain or compressed, so that every failure names them, and written whole or not at all."""
 
 import io
 import lzma
 import os
 import shutil
+import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
@@ -17,13 +19,13 @@ _CHUNK = 2**20
 
 @contextmanager
 def open_text(path: PathLike) -> Iterator[IO[str]]:
-    """Open a file as UTF-8 text, without a byte-order mark and with every line ending as ``\\n``."""
+    """Open a file as UTF-8 text, without a byte-order mark. Lines keep their own endings."""
     with open_bytes(path) as stream:
-        yield io.TextIOWrapper(stream, "utf-8-sig")
+        yield io.TextIOWrapper(stream, "utf-8-sig", newline="")
 
 
 @contextmanager
-def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
+def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     """Open a file as decompressed bytes."""
     from xopen import xopen
 
@@ -34,7 +36,9 @@ def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
         with xopen(expanded, "rb", threads=0) as stream:
             yield io.BufferedReader(_ShortLines(stream, path), 2**16)
     except UnicodeDecodeError as error:
-        raise not_utf8(path) from error
+        raise ValueError(
+            f"{path} is not UTF-8 text. Save it again as UTF-8 (in Excel, 'CSV UTF-8')."
+        ) from error
     except Exception as error:
         if not _is_damage(error):
             raise
@@ -69,9 +73,26 @@ class _ShortLines(io.RawIOBase):
         return whole.getvalue()
 
 
-def not_utf8(path: PathLike) -> ValueError:
-    """The error for a file whose bytes are not text."""
-    return ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8 (in Excel, 'CSV UTF-8').")
+@contextmanager
+def folder_beside(path: Path) -> Iterator[Path]:
+    """A temporary folder next to a path.
+
+    The system's own may be small, held in memory, on another file system or hidden from Dask workers.
+    """
+    folder = path.with_name(f".partial-{uuid.uuid4().hex[:8]}")
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def staged(path: Path, move: Callable[[Path, Path], Any] = Path.replace) -> Iterator[Path]:
+    """A place to write under the same name, from which the file moves to ``path`` if all goes well."""
+    with folder_beside(path) as folder:
+        yield folder / path.name
+        move(folder / path.name, path)
 
 
 def damaged(path: PathLike, cause: Any) -> ValueError:

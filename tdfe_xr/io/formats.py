@@ -2,35 +2,45 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.messages import check_choice, listing
 
-Content = TypeVar("Content")
-Layout = TypeVar("Layout")
 SKIPPED = "_"  # stands for a column that is not read
 
 
+class _Opened(Protocol):
+    path: PathLike
+
+    @property
+    def first_row(self) -> Sequence[str]: ...
+
+
+File = TypeVar("File", bound=_Opened)
+Layout = TypeVar("Layout")
+
+
 @dataclass(frozen=True)
-class Format(Generic[Content, Layout]):
+class Format(Generic[File, Layout]):
     """A format's evidence, and how to read a file that is known to have it."""
 
-    recognises: Callable[[Content], bool]
-    layout: Callable[[Content], Layout]
+    recognises: Callable[[File], bool]
+    layout: Callable[[File], Layout]
 
 
-def recognise(formats: Mapping[str, Format[Content, Layout]], content: Content) -> str | None:
-    """The name of the first format that finds its evidence."""
-    return next((name for name, form in formats.items() if form.recognises(content)), None)
-
-
-def unknown_layout(path: PathLike, row: Sequence[str], formats: Collection[str], remedy: str) -> ValueError:
-    """The error for a file in none of a reader's formats."""
-    return ValueError(
-        f"{path} has an unknown layout: its first row is {listing(row)}. The formats are "
-        f"{listing(formats, 40)}. If it is one of them, name it in format=. {remedy}"
-    )
+def layout_of(
+    formats: Mapping[str, Format[File, Layout]], file: File, name: str | None, remedy: str = ""
+) -> Layout:
+    """How to read a file: as the named format, or else as the first that finds its evidence."""
+    name = name or next((name for name, format in formats.items() if format.recognises(file)), None)
+    if name is None:
+        raise ValueError(
+            f"{file.path} has an unknown layout: its first row is {listing(file.first_row)}. The formats are "
+            f"{listing(formats, 40)}. If it is one of them, name it in format=. {remedy}"
+        )
+    check_choice("format", name, formats)
+    return formats[name].layout(file)
 
 
 def places_of(columns: Sequence[str]) -> dict[str, int]:

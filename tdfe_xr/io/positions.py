@@ -1,6 +1,6 @@
 """A table's position columns as zero-based, half-open coordinates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ CHROM_NAMES = (
 START_NAMES = ("start", "chromstart", "startposition", "genestartbp", "cpgbeg", "txstart")
 END_NAMES = ("end", "chromend", "stop", "endposition", "geneendbp", "cpgend", "txend")
 SITE_NAMES = ("pos", "position", "mapinfo")
+POSITION_NAMES = {schema.CHROM: CHROM_NAMES, schema.START: START_NAMES, schema.END: END_NAMES}
 UNPLACED = -1  # start and end of a feature without a position
 
 # Plain headings that give a format away, and whether it counts from 1
@@ -50,15 +51,21 @@ def counts_from_one(names: Iterable[Any]) -> bool | None:
     return next((one_based for marks, one_based in _FORMAT_MARKS if marks <= plain), None)
 
 
+def find_columns(names: Iterable[Any], aliases: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """The place of each field that the headings have, by the first of its plain names."""
+    plain = list(map(plain_name, names))
+    found = {field: [name for name in choices if name in plain] for field, choices in aliases.items()}
+    return {field: plain.index(present[0]) for field, present in found.items() if present}
+
+
 def position_columns(names: Iterable[Any]) -> list[Any]:
     """The columns that give chromosome, start and end, or chromosome and site; otherwise none."""
-    known = {plain_name(name): name for name in reversed(list(names))}
-    chrom, start, end, site = (
-        next((known[name] for name in choices if name in known), None)
-        for choices in (CHROM_NAMES, START_NAMES, END_NAMES, SITE_NAMES)
-    )
-    options = ([chrom, start, end], [chrom, site], [chrom, start])
-    return next((columns for columns in options if None not in columns), [])
+    names = list(names)
+    places = find_columns(names, {**POSITION_NAMES, "site": SITE_NAMES})
+    for fields in (schema.POSITION, (schema.CHROM, "site"), (schema.CHROM, schema.START)):
+        if set(fields) <= set(places):
+            return [names[places[field]] for field in fields]
+    return []
 
 
 def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like: bool) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Columns of text cells as numbers, flags or labels."""
+"""Columns of text as numbers, flags or labels, and the spellings of a missing value."""
 
 import re
 import unicodedata
@@ -30,21 +30,33 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip())
 
 
-def matches(cells: Any, pattern: str) -> np.ndarray:
+def text_column(texts: Sequence[str]) -> Any:
+    """Python strings as an Arrow column."""
+    import pyarrow as pa
+
+    return pa.chunked_array([texts], pa.string())
+
+
+def is_text(texts: Any) -> bool:
+    """Whether an Arrow column is still text."""
+    return str(texts.type) == "string"
+
+
+def matches(texts: Any, pattern: str) -> np.ndarray:
     """Which cells of an Arrow column match a pattern in full."""
     import pyarrow.compute as pc
 
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
 
 
-def is_missing(cells: Any) -> np.ndarray:
+def is_missing(texts: Any) -> np.ndarray:
     """Which cells of an Arrow column stand for no value."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    if cells.type != pa.string():
-        return pc.is_null(cells, nan_is_null=True).to_numpy(zero_copy_only=False)
-    return pc.is_in(cells, pa.array(MISSING)).to_numpy(zero_copy_only=False)
+    if not is_text(texts):
+        return pc.is_null(texts, nan_is_null=True).to_numpy(zero_copy_only=False)
+    return pc.is_in(texts, pa.array(MISSING)).to_numpy(zero_copy_only=False)
 
 
 def _grouped(mark: str) -> str:
@@ -56,10 +68,10 @@ def find_decimal(columns: Sequence[Any]) -> tuple[str, str | None]:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
+    texts = pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
     doubt = None
     for mark, other in (",.", ".,"):
-        marked = cells.filter(pc.match_substring(cells, mark))
+        marked = texts.filter(pc.match_substring(texts, mark))
         marked = marked.filter(matches(marked, "[-+\u2212]?[0-9.,][-+0-9.,eE \u00a0\u2009\u202f]*"))
         if not len(marked):
             continue
@@ -71,28 +83,28 @@ def find_decimal(columns: Sequence[Any]) -> tuple[str, str | None]:
     if doubt is None:
         return ".", None
     # Separated thousands come with small whole numbers, and never with large ones.
-    could_be_counts = matches(cells, "-?[0-9]{1,3}").any() and not matches(cells, "-?[0-9]{4,}").any()
+    could_be_counts = matches(texts, "-?[0-9]{1,3}").any() and not matches(texts, "-?[0-9]{4,}").any()
     return doubt[0], doubt[1] if could_be_counts else None
 
 
-def to_numbers(cells: Any, decimal: str) -> tuple[Any, np.ndarray]:
+def to_numbers(texts: Any, decimal: str) -> tuple[Any, np.ndarray]:
     """A text column as Arrow floats, and which of its cells are neither numbers nor missing."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    missing = is_missing(cells)
-    swapped = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
-    if decimal == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+    missing = is_missing(texts)
+    swapped = pc.replace_substring(texts, ",", ".") if decimal == "," else texts
+    if decimal == "." or not pc.any(pc.match_substring(texts, ".")).as_py():
         try:
-            return pc.if_else(missing, None, swapped).cast(pa.float64()), np.zeros(len(cells), bool)
+            return pc.if_else(missing, None, swapped).cast(pa.float64()), np.zeros(len(texts), bool)
         except pa.ArrowInvalid:
             pass
     thousands = f"(?:{_SPACES}|[{'.' if decimal == ',' else ','}])"
-    cells = pc.replace_substring(cells, "\u2212", "-")
-    grouped = matches(cells, rf"{_grouped(thousands)}(?:[{decimal}][0-9]*)?")
-    cells = pc.if_else(grouped, pc.replace_substring_regex(cells, thousands, ""), cells)
-    good = matches(cells, PLAIN_NUMBER.replace(r"\.", f"[{decimal}]"))
-    return pc.if_else(good, pc.replace_substring(cells, ",", "."), None).cast(pa.float64()), ~good & ~missing
+    texts = pc.replace_substring(texts, "\u2212", "-")
+    grouped = matches(texts, rf"{_grouped(thousands)}(?:[{decimal}][0-9]*)?")
+    texts = pc.if_else(grouped, pc.replace_substring_regex(texts, thousands, ""), texts)
+    good = matches(texts, PLAIN_NUMBER.replace(r"\.", f"[{decimal}]"))
+    return pc.if_else(good, pc.replace_substring(texts, ",", "."), None).cast(pa.float64()), ~good & ~missing
 
 
 def is_whole(values: np.ndarray) -> bool:
@@ -114,36 +126,38 @@ def to_matrix(columns: Sequence[Any]) -> np.ndarray:
     return values.astype(np.int64) if whole else values
 
 
-def to_labels(cells: Any, missing: np.ndarray | None = None) -> pd.Series:
+def to_labels(texts: Any, missing: np.ndarray | None = None) -> pd.Series:
     """A text column as Python strings, with None where ``missing``."""
-    labels = cells.to_numpy(zero_copy_only=False)
-    for row in np.flatnonzero(~matches(cells, "[[:ascii:]]*")):
+    import pyarrow.compute as pc
+
+    labels = texts.to_numpy(zero_copy_only=False)
+    for row in np.flatnonzero(~pc.string_is_ascii(texts).to_numpy(zero_copy_only=False)):
         labels[row] = tidy(labels[row])
     if missing is not None:
         labels[missing] = None
     return pd.Series(labels, dtype=object)
 
 
-def to_annotation(name: str, cells: Any, *, genes: bool = False, decimal: str | None = None) -> pd.Series:
+def to_annotation(name: str, texts: Any, *, genes: bool = False, decimal: str | None = None) -> pd.Series:
     """A text column as numbers, flags or labels. Ids and numbers with leading zeros stay text.
 
     With ``genes``, an NA that stands alone among names is a name.
     """
-    missing = is_missing(cells)
-    present = cells.filter(~missing)
+    missing = is_missing(texts)
+    present = texts.filter(~missing)
     if not len(present):
-        return to_labels(cells, missing)
+        return to_labels(texts, missing)
     if all(matches(part, "(?i:true|false)").all() for part in (present[:1], present)):
-        flags = pd.Series(matches(cells, "(?i:true)"))
+        flags = pd.Series(matches(texts, "(?i:true)"))
         return flags.astype("boolean").mask(missing) if missing.any() else flags
     numeric = matches(present[:100], NUMBER_LIKE).all()
     if numeric and not ID_NAME.search(name) and not matches(present, "0[0-9].*|[0-9]{16,}").any():
-        decimal, doubt = (decimal, None) if decimal else find_decimal([cells])
-        numbers, bad = to_numbers(cells, decimal)
+        decimal, doubt = (decimal, None) if decimal else find_decimal([texts])
+        numbers, bad = to_numbers(texts, decimal)
         if not bad.any():
             if doubt is None or decimal == ".":
                 return pd.Series(to_matrix([numbers])[:, 0])
             warn(f"{name!r} is kept as text: {doubt} may have decimals or thousands. Remove its commas.")
-    if genes and not numeric and (named := missing & ~matches(cells, "")).sum() == 1:
+    if genes and not numeric and (named := missing & ~matches(texts, "")).sum() == 1:
         missing = missing & ~named
-    return to_labels(cells, missing)
+    return to_labels(texts, missing)

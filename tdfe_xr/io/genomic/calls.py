@@ -9,14 +9,17 @@ import pandas as pd
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome, run_starts
 from tdfe_xr.io.files import PathLike
-from tdfe_xr.io.genomic.bed_like import read_blocks, read_head
-from tdfe_xr.io.genomic.callers import layout_of
+from tdfe_xr.io.formats import layout_of
+from tdfe_xr.io.genomic.bed_like import BedLike
+from tdfe_xr.io.genomic.callers import plain
 from tdfe_xr.io.genomic.callers.bedmethyl import modification_of
 from tdfe_xr.io.genomic.callers.layout import FIELD_TYPES, WIDEST_SITE, Layout
+from tdfe_xr.io.registry import CALLS
 from tdfe_xr.messages import listing
 
 # Some formats give the reference's base, which is a G for a cytosine on the reverse strand.
 _STRANDS = {"+": 1, "F": 1, "C": 1, "-": -1, "R": -1, "G": -1}
+_REMEDY = "For a plain table, list its columns, as in format=['chrom', 'pos', 'methylated', 'unmethylated']."
 
 
 @dataclass
@@ -36,8 +39,12 @@ def read_calls(
     path: PathLike, genome: Genome, context: str, modification: str, format: str | Sequence[str] | None
 ) -> Calls:
     """Read the sites of one context and one modification. A bedGraph's values are left unscaled."""
-    head = read_head(path)
-    form = layout_of(head, format)
+    file = BedLike(path)
+    form = (
+        layout_of(CALLS, file, format, _REMEDY)
+        if format is None or isinstance(format, str)
+        else plain.from_columns(format)
+    )
     wanted = {"context": context, "modification": modification_of(modification)}
     for field, defaults in {"context": ("CG", "all"), "modification": ("m",)}.items():
         if field not in form.places and wanted[field] not in defaults:
@@ -46,7 +53,7 @@ def read_calls(
     label_of: dict[str, Callable[[str], str]] = {"context": form.context_of, "modification": modification_of}
     columns = {field: (place, FIELD_TYPES[field]) for field, place in form.places.items()}
     parts, widths, found = [], set(), {field: set[str]() for field in wanted}
-    for rows in read_blocks(head, columns):
+    for rows in file.blocks(columns):
         for field, label in wanted.items():
             labels = {text: label_of[field](text) for text in rows[field].cat.categories}
             found[field].update(labels.values())

@@ -1,7 +1,6 @@
 """Per-sample coverage as one matrix over genome bins or peaks."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -12,13 +11,13 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, merge_spans
 from tdfe_xr.io.files import PathLike
-from tdfe_xr.io.genomic import bed
 from tdfe_xr.io.genomic.intervals import NAME, Intervals, describe, read_intervals, read_lengths
 from tdfe_xr.io.genomic.tracks import Features, Text, Track, open_track
+from tdfe_xr.io.registry import TRACKS
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.store.workspace import workspace
 from tdfe_xr.messages import check_choice, progress, warn
-from tdfe_xr.numerics.threads import allowed_threads
+from tdfe_xr.numerics.threads import in_threads
 from tdfe_xr.steps.matrix import from_matrix
 
 MOST_BINS = 500_000_000  # a human genome at 10 bases has 310 million
@@ -74,7 +73,7 @@ def read_coverage(
     """
     if not isinstance(bin_size, Real) or not 1 <= float(bin_size) <= _WIDEST_BIN or bin_size % 1:
         raise ValueError(f"bin_size={bin_size!r} must be a whole number of bases, such as 1000.")
-    check_choice("format", format, (None, *bed.FORMATS))
+    check_choice("format", format, (None, *TRACKS))
     samples, paths = read_file_sheet(sheet)
     with workspace(store, overwrite) as work:
         genome, tracks = Genome(), [open_track(path, min_mapq, format) for path in paths]
@@ -104,17 +103,9 @@ def read_coverage(
         in_processes = any(track.in_own_process for track in tracks) and all(
             track.lengths for track in tracks
         )
-        _for_each_sample(fill, len(tracks), min(allowed_threads(), _MOST_PROCESSES) if in_processes else 1)
+        filled = in_threads(fill, range(len(tracks)), most=_MOST_PROCESSES if in_processes else 1)
+        list(progress(filled, "Reading", len(tracks)))
         return work.deliver(from_matrix(values, samples, table))
-
-
-def _for_each_sample(function: Callable[[int], None], n_samples: int, threads: int) -> None:
-    with ThreadPoolExecutor(threads) as pool:
-        # One thread's work stays in this one, where an interrupt reaches it.
-        for _ in progress(
-            (pool.map if threads > 1 else map)(function, range(n_samples)), "Reading", n_samples
-        ):
-            pass
 
 
 def _extents(genome: Genome, tracks: list[Track], bin_size: int) -> dict[int, int]:

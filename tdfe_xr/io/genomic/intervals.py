@@ -7,21 +7,19 @@ import pandas as pd
 
 from tdfe_xr import schema
 from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.formats import places_of
 from tdfe_xr.io.genomic import gff
-from tdfe_xr.io.genomic.bed_like import Head, find_column, read_blocks, read_head
+from tdfe_xr.io.genomic.bed_like import BedLike
 from tdfe_xr.io.genomic.gff import ID, NAME
-from tdfe_xr.io.positions import CHROM_NAMES, END_NAMES, START_NAMES, counts_from_one
-from tdfe_xr.io.sheets import plain_name
+from tdfe_xr.io.positions import POSITION_NAMES, counts_from_one, find_columns
 from tdfe_xr.messages import listing
 
 Intervals: TypeAlias = PathLike | pd.DataFrame
 
-_COLUMNS = {
-    schema.CHROM: (CHROM_NAMES, str),
-    schema.START: (START_NAMES, int),
-    schema.END: (END_NAMES, int),
-    NAME: (("genename", "symbol", "externalgenename", "hgncsymbol", "gene", "name2", "name"), str),
-    ID: (("geneid", "genestableid", "ensgene", "ensemblgeneid", "id"), str),
+_HEADINGS = {
+    **POSITION_NAMES,
+    NAME: ("genename", "symbol", "externalgenename", "hgncsymbol", "gene", "name2", "name"),
+    ID: ("geneid", "genestableid", "ensgene", "ensemblgeneid", "id"),
 }
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
 
@@ -36,8 +34,8 @@ def read_intervals(source: Intervals) -> pd.DataFrame:
         return _from_table(source)
     if gff.recognises(source):
         return _checked(gff.read_genes(source), source)
-    head = read_head(source)
-    table = pd.concat(interval_blocks(head, interval_columns(head)), ignore_index=True)
+    file = BedLike(source)
+    table = pd.concat(interval_blocks(file, interval_columns(file)), ignore_index=True)
     return table.astype({name: object for name in (NAME, ID) if name in table})
 
 
@@ -46,23 +44,19 @@ def describe(source: Any) -> str:
     return "the given table" if isinstance(source, pd.DataFrame | pd.Series | Mapping) else str(source)
 
 
-def _named_columns(header: list[str]) -> dict[str, tuple[int, type]]:
-    places = {name: (find_column(header, aliases), kind) for name, (aliases, kind) in _COLUMNS.items()}
-    return {name: (place, kind) for name, (place, kind) in places.items() if place is not None}
-
-
-def interval_columns(head: Head) -> dict[str, tuple[int, type]]:
+def interval_columns(file: BedLike) -> dict[str, tuple[int, type]]:
     """Where a file holds its intervals: as its header says, or else as in BED."""
-    columns = _named_columns(head.header)
-    if all(name in columns for name in _POSITION):
-        return columns
-    names = [*_POSITION, NAME][: max(head.width, 3)]
-    return {name: (place, _COLUMNS[name][1]) for place, name in enumerate(names)}
+    places = find_columns(file.header, _HEADINGS)
+    if not set(_POSITION) <= set(places):
+        places = places_of([*_POSITION, NAME][: max(file.width, 3)])
+    return {
+        name: (place, int if name in (schema.START, schema.END) else str) for name, place in places.items()
+    }
 
 
-def interval_blocks(head: Head, columns: Mapping[str, tuple[int, type]]) -> Iterator[pd.DataFrame]:
+def interval_blocks(file: BedLike, columns: Mapping[str, tuple[int, type]]) -> Iterator[pd.DataFrame]:
     """A file's intervals, in blocks."""
-    return (_checked(_zero_based(block, head.header), head.path) for block in read_blocks(head, columns))
+    return (_checked(_zero_based(block, file.header), file.path) for block in file.blocks(columns))
 
 
 def _zero_based(table: pd.DataFrame, header: Iterable[Any]) -> pd.DataFrame:
@@ -83,12 +77,12 @@ def _checked(table: pd.DataFrame, source: Intervals) -> pd.DataFrame:
 
 def _from_table(source: pd.DataFrame) -> pd.DataFrame:
     table = source.reset_index(allow_duplicates=True)
-    columns = _named_columns([plain_name(name) for name in table.columns])
-    if missing := [name for name in _POSITION if name not in columns]:
+    places = find_columns(table.columns, _HEADINGS)
+    if missing := [name for name in _POSITION if name not in places]:
         raise ValueError(
             f"The table of intervals lacks {listing(missing)}. It has {listing(source.columns)}."
         )
-    table = pd.DataFrame({name: table.iloc[:, place] for name, (place, _) in columns.items()})
+    table = pd.DataFrame({name: table.iloc[:, place] for name, place in places.items()})
     if NAME not in table and pd.api.types.is_string_dtype(source.index):
         table[NAME] = source.index.to_numpy()
     table = table.dropna(subset=_POSITION).reset_index(drop=True)
@@ -101,7 +95,7 @@ def read_lengths(source: PathLike | Mapping[str, int]) -> dict[str, int]:
     if isinstance(source, Mapping | pd.Series):
         lengths = {str(name): int(length) for name, length in source.items()}
     else:
-        table = pd.concat(read_blocks(read_head(source), {schema.CHROM: (0, str), "length": (1, int)}))
+        table = pd.concat(BedLike(source).blocks({schema.CHROM: (0, str), "length": (1, int)}))
         lengths = dict(zip(table[schema.CHROM], table["length"].tolist(), strict=True))
     if min(lengths.values(), default=0) < 1:
         raise ValueError(f"chrom_sizes needs a name and a length above 0 in each row of {describe(source)}.")

@@ -98,9 +98,9 @@ def read_methylation(
             calls = work.take(sample)
             rows = _search(loci, calls["loci"])
             level = np.divide(calls["methylated"], calls["depth"], dtype=np.float32)
-            levels[:, sample] = _spread(level, rows, np.full(len(loci), np.nan, np.float32))[order]
+            levels[:, sample] = _scatter(level, rows, np.full(len(loci), np.nan, np.float32))[order]
             if depths is not None:
-                depths[:, sample] = _spread(calls["depth"], rows, np.zeros(len(loci), depth_type))[order]
+                depths[:, sample] = _scatter(calls["depth"], rows, np.zeros(len(loci), depth_type))[order]
         widths = 1 + _is_among(loci, cohort.cpgs) if pool_strands else min(cohort.widths)
         sites = genome.table(loci[order], (loci + widths)[order])
         return work.deliver(from_matrix(levels, samples, sites, depth=depths))
@@ -238,7 +238,7 @@ def _is_among(loci: np.ndarray, known: np.ndarray) -> np.ndarray:
     return known.take(_search(known, loci), mode="clip") == loci
 
 
-def _spread(values: np.ndarray, rows: np.ndarray, column: np.ndarray) -> np.ndarray:
+def _scatter(values: np.ndarray, rows: np.ndarray, column: np.ndarray) -> np.ndarray:
     column[rows] = values
     return column
 

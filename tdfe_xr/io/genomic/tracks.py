@@ -16,10 +16,12 @@ import numpy as np
 from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
 from tdfe_xr.io.files import damaged, open_bytes
+from tdfe_xr.io.formats import layout_of
 from tdfe_xr.io.genomic import bed, bigwig_worker
-from tdfe_xr.io.genomic.bed_like import read_head
+from tdfe_xr.io.genomic.bed_like import BedLike
 from tdfe_xr.io.genomic.fragments import midpoints
 from tdfe_xr.io.genomic.intervals import interval_blocks
+from tdfe_xr.io.registry import TRACKS
 from tdfe_xr.messages import listing, require
 
 _BIGWIG_MAGIC = (b"\x26\xfc\x8f\x88", b"\x88\x8f\xfc\x26")
@@ -183,13 +185,18 @@ class Text(Track):
 
     def __init__(self, path: Path, format: str | None) -> None:
         super().__init__(path)
-        self.lengths, self.head = {}, read_head(path)
-        self.columns = bed.columns_of(self.head, format)
+        self.lengths, self.file = {}, BedLike(path)
+        if format is None and bed.lists_peaks(self.file):
+            raise ValueError(f"{path} lists peaks, not reads or signal. Pass it as peaks=.")
+        remedy = (
+            "bigWig and BAM need no name. Use read_table for counts, and read_methylation for methylation."
+        )
+        self.columns = layout_of(TRACKS, self.file, format, remedy)
         self.counts_reads = bed.VALUE not in self.columns
 
     def spans(self, genome: Genome) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
         """Blocks of starts, ends and rows. A read is cut to its midpoint."""
-        for rows in interval_blocks(self.head, self.columns):
+        for rows in interval_blocks(self.file, self.columns):
             starts, ends = genome.spans(rows)
             if self.counts_reads:
                 starts = starts + (ends - starts) // 2

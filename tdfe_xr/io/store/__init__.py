@@ -4,9 +4,8 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import reduce
+from contextlib import suppress
+from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.io.files import PathLike, staged
 from tdfe_xr.io.store import chunks, encoding
 from tdfe_xr.messages import inform
 from tdfe_xr.numerics.lazy import as_array, band_rows, compute, is_lazy
@@ -27,7 +27,7 @@ _LARGEST_EAGER = 2**20  # values in a variable that `load` reads at once
 Stored = xr.DataArray | xr.Dataset | xr.DataTree
 
 
-def save(obj: Stored, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+def save(obj: Stored, path: PathLike, *, overwrite: bool = False) -> None:
     """Write data, or a result at any step, to a Zarr store.
 
     The store is written beside ``path`` and moved into place when it is whole, so a failed or killed
@@ -46,13 +46,13 @@ def save(obj: Stored, path: str | os.PathLike[str], *, overwrite: bool = False) 
     for dataset in _datasets(obj):
         marks.check_before_copying(dataset)
     replacing = target.exists()
-    with _staged(target, overwrite) as staging:
+    with staged(target, partial(_move_in, overwrite=overwrite)) as staging:
         _write(obj, staging)
     if replacing:
         _rebind(obj, load(target))
 
 
-def check_target(path: str | os.PathLike[str], overwrite: bool) -> Path:
+def check_target(path: PathLike, overwrite: bool) -> Path:
     """Refuse a place that a store may not be written to, before any work is spent on it."""
     target = _locate(path)
     if target.exists():
@@ -65,7 +65,7 @@ def check_target(path: str | os.PathLike[str], overwrite: bool) -> Path:
     return target
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: PathLike) -> Any:
     """Open a store that `save` wrote. The data, and any long variable, stay on disk until needed.
 
     Parameters
@@ -108,7 +108,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     return xr.DataTree.from_dict({"/": top, **layers})
 
 
-def is_store(path: str | os.PathLike[str]) -> bool:
+def is_store(path: PathLike) -> bool:
     """Whether `save` wrote this folder, even if one of the two files that say so is damaged."""
     for name, place in ((".zattrs", ()), (".zmetadata", ("metadata", ".zattrs"))):
         with suppress(FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
@@ -120,7 +120,7 @@ def _previous(target: Path) -> Path:
     return target.with_name(f".{target.name}.previous")
 
 
-def _locate(path: str | os.PathLike[str]) -> Path:
+def _locate(path: PathLike) -> Path:
     if "://" in os.fspath(path):
         raise ValueError(f"{path} is a URL. Stores are saved to and loaded from a file system.")
     target = Path(path).expanduser().resolve()
@@ -129,26 +129,17 @@ def _locate(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-@contextmanager
-def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staging = target.with_name(f".{target.name}.partial-{uuid.uuid4().hex[:8]}")
-    try:
-        yield staging
-        if overwrite and check_target(target, overwrite).exists():
-            shutil.rmtree(_previous(target), ignore_errors=True)
-            target.rename(_previous(target))
-        try:
-            staging.rename(target)  # fails, as one step, if a file or a store has appeared there
-        except OSError as error:
-            if not target.exists():
-                raise
-            raise FileExistsError(
-                f"{target} was made by another save meanwhile. Choose another path."
-            ) from error
+def _move_in(staging: Path, target: Path, overwrite: bool) -> None:
+    if overwrite and check_target(target, overwrite).exists():
         shutil.rmtree(_previous(target), ignore_errors=True)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        target.rename(_previous(target))
+    try:
+        staging.rename(target)  # fails, as one step, if a file or a store has appeared there
+    except OSError as error:
+        if not target.exists():
+            raise
+        raise FileExistsError(f"{target} was made by another save meanwhile. Choose another path.") from error
+    shutil.rmtree(_previous(target), ignore_errors=True)
 
 
 def _datasets(obj: Stored) -> list[xr.Dataset]:
@@ -273,7 +264,7 @@ def _rebind(obj: Stored, loaded: Stored) -> None:
     """Point the saved object's lazy variables at the new store: the one that they read may be gone."""
     for old, new in zip(_variables(obj), _variables(loaded), strict=True):
         for name, variable in old.items():
-            if name in new and not variable._in_memory:
+            if name in new and variable.chunks is not None:
                 variable.data = new[name].data
 
 

@@ -1,6 +1,5 @@
 """Per-sample arrays gathered into a matrix: in memory, or on disk on their way to a store."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr.io import store as stores
-from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.files import PathLike, folder_beside
 
 
 class _DiskMatrix:
@@ -86,7 +85,5 @@ def workspace(store: PathLike | None, overwrite: bool) -> Iterator[Workspace]:
         yield Workspace()
         return
     target = stores.check_target(store, overwrite)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # Not the system's temporary folder, which may be small, held in memory or hidden from Dask workers.
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.reading-", dir=target.parent) as folder:
-        yield Workspace(Path(folder), target, overwrite)
+    with folder_beside(target) as folder:
+        yield Workspace(folder, target, overwrite)

@@ -11,7 +11,7 @@ import pandas as pd
 from tdfe_xr.io import values as text
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.positions import CHROM_NAMES, END_NAMES, SITE_NAMES, START_NAMES, position_columns
-from tdfe_xr.io.raw_table import RawTable, is_row_numbers, is_text
+from tdfe_xr.io.raw_table import RawTable, is_row_numbers
 from tdfe_xr.io.sheets import plain_name
 from tdfe_xr.messages import listing, warn
 
@@ -87,7 +87,7 @@ def split_columns(
         if raw.header.count(name) > 1:  # such as a Detection Pval after each sample
             name = f"{raw.header[at - 1]} {name}"
         column = raw.columns[at]
-        if is_text(column):
+        if text.is_text(column):
             notes[name] = text.to_annotation(name, column, genes=True, decimal=decimal)
         else:
             notes[name] = pd.Series(text.to_matrix([column])[:, 0])
@@ -105,10 +105,10 @@ def split_columns(
 
 def _holds_numbers(column: Any) -> bool:
     """Whether most distinct cells are meant as numbers, so that the others are faults and not labels."""
-    if not is_text(column):
+    if not text.is_text(column):
         return True
-    spread = column.take(np.arange(0, len(column), len(column) // 1000 + 1)).unique()
-    present = spread.filter(~text.is_missing(spread))
+    sample = column.take(np.arange(0, len(column), len(column) // 1000 + 1)).unique()
+    present = sample.filter(~text.is_missing(sample))
     return 2 * text.matches(present, rf"{text.NUMBER_LIKE}|#.*[!?]").sum() >= len(present)
 
 
@@ -205,14 +205,14 @@ def _values(
     columns = [raw.columns[at] for at in samples]
     decimal = decimal or raw.decimal
     if decimal is None:
-        decimal, doubt = text.find_decimal([column for column in columns if is_text(column)])
+        decimal, doubt = text.find_decimal([column for column in columns if text.is_text(column)])
         if doubt:
             raise ValueError(
                 f"In {path}, the mark in {doubt} may set off decimals or thousands. "
                 "Say which is the decimal mark, with decimal='.' or decimal=','."
             )
     for number, column in enumerate(columns):
-        if is_text(column):
+        if text.is_text(column):
             columns[number], bad = text.to_numbers(column, decimal)
             if bad.any():
                 row, name = int(bad.argmax()), raw.header[samples[number]]

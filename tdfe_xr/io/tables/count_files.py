@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tdfe_xr.io import values as text
-from tdfe_xr.io.formats import Format, check_columns, places_of, recognise, unknown_layout
+from tdfe_xr.io.formats import Format, check_columns, places_of
 from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
 from tdfe_xr.io.tables.columns import is_annotation
-from tdfe_xr.messages import check_choice, listing
+from tdfe_xr.messages import listing
 
 
 @dataclass(frozen=True)
@@ -103,60 +103,26 @@ def _featurecounts(raw: RawTable) -> Layout:
     )
 
 
-FORMATS = {
-    # https://salmon.readthedocs.io/en/latest/file_formats.html
-    "salmon": _headed("salmon", "Name", ["NumReads"], "EffectiveLength"),
-    # https://pachterlab.github.io/kallisto/manual
-    "kallisto": _headed("kallisto", "target_id", ["est_counts"], "eff_length"),
-    # https://deweylab.github.io/RSEM/rsem-calculate-expression.html#OUTPUT
-    "rsem_isoforms": _headed("RSEM", "transcript_id", ["expected_count"], "effective_length", ["gene_id"]),
-    "rsem": _headed("RSEM", "gene_id", ["expected_count"], "effective_length", sums_transcripts=True),
-    # https://docs.gdc.cancer.gov/Data/Bioinformatics_Pipelines/Expression_mRNA_Pipeline/
-    "gdc": _headed(
-        "GDC",
-        "gene_id",
-        ["unstranded", "stranded_first", "stranded_second"],
-        annotations=["gene_name", "gene_type"],
-        whole=True,
-    ),
-    # https://subread.sourceforge.net/SubreadUsersGuide.pdf
-    "featurecounts": Format(_is_featurecounts, _featurecounts),
-    # https://github.com/alexdobin/STAR/blob/master/doc/STARmanual.pdf
-    "star": Format(_is_star, _star),
-    # https://htseq.readthedocs.io/en/latest/htseqcount.html
-    "htseq": Format(_is_htseq, _htseq),
-}
+# https://salmon.readthedocs.io/en/latest/file_formats.html
+SALMON = _headed("salmon", "Name", ["NumReads"], "EffectiveLength")
+# https://pachterlab.github.io/kallisto/manual
+KALLISTO = _headed("kallisto", "target_id", ["est_counts"], "eff_length")
+# https://deweylab.github.io/RSEM/rsem-calculate-expression.html#OUTPUT
+RSEM_ISOFORMS = _headed("RSEM", "transcript_id", ["expected_count"], "effective_length", ["gene_id"])
+RSEM = _headed("RSEM", "gene_id", ["expected_count"], "effective_length", sums_transcripts=True)
+# https://docs.gdc.cancer.gov/Data/Bioinformatics_Pipelines/Expression_mRNA_Pipeline/
+_GDC_COUNTS = ["unstranded", "stranded_first", "stranded_second"]
+GDC = _headed("GDC", "gene_id", _GDC_COUNTS, annotations=["gene_name", "gene_type"], whole=True)
+# https://subread.sourceforge.net/SubreadUsersGuide.pdf
+FEATURECOUNTS = Format(_is_featurecounts, _featurecounts)
+# https://github.com/alexdobin/STAR/blob/master/doc/STARmanual.pdf
+STAR = Format(_is_star, _star)
+# https://htseq.readthedocs.io/en/latest/htseqcount.html
+HTSEQ = Format(_is_htseq, _htseq)
 
 
-def layout_of(raw: RawTable, format: str | Sequence[str] | None) -> Layout:
-    """How to read a file: as the named format, by the named columns, or as its content shows."""
-    layout = (
-        _named_format(raw, format)
-        if format is None or isinstance(format, str)
-        else _from_columns(raw, format)
-    )
-    if (needed := max(layout.ids, *layout.counts, layout.length or 0) + 1) > len(raw.header):
-        raise ValueError(
-            f"{raw.path} has {len(raw.header)} columns, but {needed} are needed. Check its format."
-        )
-    return layout
-
-
-def _named_format(raw: RawTable, format: str | None) -> Layout:
-    name = format or recognise(FORMATS, raw)
-    if name is None:
-        raise unknown_layout(
-            raw.path,
-            raw.header,
-            FORMATS,
-            "For a plain table, list its columns, as in format=['id', '_', 'count']. Read a table of "
-            "several samples with read_table.",
-        )
-    check_choice("format", name, FORMATS)
-    return FORMATS[name].layout(raw)
-
-
-def _from_columns(raw: RawTable, columns: Sequence[str]) -> Layout:
+def from_columns(raw: RawTable, columns: Sequence[str]) -> Layout:
+    """The layout that ``format=`` spells out."""
     check_columns(columns, ("id", "count", "length"))
     at = places_of(columns)
     if "id" not in at or "count" not in at:

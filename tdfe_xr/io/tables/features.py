@@ -10,7 +10,7 @@ from tdfe_xr import schema
 from tdfe_xr.io.positions import UNPLACED, locate, position_columns
 from tdfe_xr.io.sheets import Sheet, read_feature_table
 from tdfe_xr.messages import listing, warn
-from tdfe_xr.steps.gene_names import VERSIONED_ID, without_versions
+from tdfe_xr.steps.gene_names import STABLE_ID, without_versions
 from tdfe_xr.steps.matrix import match_features
 
 
@@ -20,7 +20,7 @@ def join_features(notes: pd.DataFrame, source: Sheet, one_based: bool | None = N
     if isinstance(notes.index, pd.RangeIndex):
         raise ValueError(f"The data have positions but no ids, so {where} cannot be joined. Drop features=.")
     table, ids = read_feature_table(source), notes.index
-    if ids[:100].str.match("ENS|[NX][MR]_").any():
+    if ids[:100].str.match(STABLE_ID).any():
         ids = without_versions(ids)
         table = table.set_axis(_comparable(table.index, ids)).apply(_comparable, args=[ids])
     adds_positions = position_columns(table.columns) and not position_columns(notes.columns)
@@ -42,6 +42,6 @@ def join_features(notes: pd.DataFrame, source: Sheet, one_based: bool | None = N
 
 def _comparable(labels: Any, ids: pd.Index) -> Any:
     """An index or a column without versions, if it holds these ids; otherwise as it is."""
-    if not any(re.match(VERSIONED_ID, str(label)) for label in labels.array[:100]):
+    if not any(re.match(STABLE_ID, str(label)) for label in labels.array[:100]):
         return labels
     return plain if (plain := without_versions(labels.astype(str))).isin(ids).any() else labels

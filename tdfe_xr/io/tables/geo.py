@@ -29,12 +29,12 @@ def _layout(raw: RawTable) -> Layout:
         raise ValueError(f"{path} is cut short: it lacks !series_matrix_table_end. Download it again.")
     ids = next((row[1:] for row in notes if row[0] == "!Sample_geo_accession"), raw.header[1:])
     fields: Fields = {}
-    for key, *column in notes:
+    for key, *texts in notes:
         name = key.removeprefix("!Sample_").removesuffix("_ch1")
         is_characteristic = name.startswith("characteristics")
         if not is_characteristic and name.removesuffix("_ch2") not in _GEO_FIELDS:
             continue
-        for sample, cell in zip(ids, column, strict=False):
+        for sample, cell in zip(ids, texts, strict=False):
             # A row may hold different characteristics for different samples, so each cell names its own.
             label, colon, value = cell.partition(":")
             if is_characteristic and colon:

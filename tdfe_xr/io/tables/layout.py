@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from tdfe_xr.io.formats import Format
 from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
-from tdfe_xr.io.values import to_annotation
+from tdfe_xr.io.values import text_column, to_annotation
 
 Fields = dict[str, dict[str, str]]  # the text of each annotation, by sample
 
@@ -24,14 +25,15 @@ class Layout:
 
     def sample_table(self) -> pd.DataFrame:
         """The file's own sample annotations, by id."""
-        import pyarrow as pa
-
         ids = list(self.samples.values())
         columns = {
-            name: to_annotation(name, pa.chunked_array([[texts.get(id, "") for id in ids]], pa.string()))
+            name: to_annotation(name, text_column([texts.get(id, "") for id in ids]))
             for name, texts in self.fields.items()
         }
         return pd.DataFrame(columns, index=range(len(ids))).set_axis(pd.Index(ids, dtype=object))
+
+
+PLAIN: Format[RawTable, Layout] = Format(lambda _: True, lambda _: Layout())  # its columns are judged singly
 
 
 def samples_matching(pattern: str, raw: RawTable) -> dict[str, str]:

@@ -10,11 +10,11 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.io.files import PathLike
-from tdfe_xr.io.formats import Format, recognise
+from tdfe_xr.io.formats import layout_of
 from tdfe_xr.io.positions import locate
 from tdfe_xr.io.raw_table import RawTable, read_raw_table
+from tdfe_xr.io.registry import TABLES
 from tdfe_xr.io.sheets import Sheet, read_sheet
-from tdfe_xr.io.tables import gct, genomestudio, geo, maxquant
 from tdfe_xr.io.tables.columns import Matrix, is_annotation, split_columns
 from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.layout import Layout
@@ -23,13 +23,6 @@ from tdfe_xr.messages import check_choice, listing
 from tdfe_xr.steps.matrix import from_matrix, match_sheet
 
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
-FORMATS: dict[str, Format[RawTable, Layout]] = {
-    "gct": gct.GCT,
-    "geo": geo.SERIES_MATRIX,
-    "genomestudio": genomestudio.GENOMESTUDIO,
-    "maxquant": maxquant.MAXQUANT,
-    "plain": Format(lambda _: False, lambda _: Layout()),  # whose columns are judged one by one
-}
 
 
 def read_table(
@@ -79,7 +72,7 @@ def read_table(
         is whole. Positions become ``chrom``, ``start`` and ``end``, zero-based and half-open.
     """
     check_choice("decimal", decimal, (None, ".", ","))
-    check_choice("format", format, (None, *FORMATS))
+    check_choice("format", format, (None, *TABLES))
     declared = [annotations] if isinstance(annotations, str) else list(annotations)
 
     def open_table(source: PathLike) -> RawTable:
@@ -105,23 +98,19 @@ def read_table(
     raw = open_table(path)
     for name in declared:
         check_choice("annotations", name, raw.header)
-    layout = _layout_of(raw, format)
+    layout = layout_of(TABLES, raw, format)
     sheet = None if samples is None else read_sheet(samples, _possible_ids(raw, layout))
     listed = _listed(sheet, _possible_ids(raw, layout) | set(raw.header))
     matrix = split(raw, layout)
     del raw  # as large as the values
     values, reads = matrix.values, None
     if depth is not None:
-        totals = split(raw := open_table(depth), _layout_of(raw, None))
+        totals = split(raw := open_table(depth), layout_of(TABLES, raw, None))
         del raw
         values, reads = _levels(matrix, totals, path, depth)
     notes = matrix.features if features is None else join_features(matrix.features, features, one_based)
     described = layout.sample_table().rename(index=lambda name: _sample_id(name, layout, listed))
-    return from_matrix(values, _annotate(path, matrix.samples, sheet, described), notes, depth=reads)
-
-
-def _layout_of(raw: RawTable, format: str | None) -> Layout:
-    return FORMATS[format or recognise(FORMATS, raw) or "plain"].layout(raw)
+    return from_matrix(values, _annotate(path, matrix.samples, sheet, listed, described), notes, depth=reads)
 
 
 def _stems(name: str) -> list[str]:
@@ -152,7 +141,7 @@ def _sample_id(heading: str, layout: Layout, listed: Collection[str]) -> str:
 
 
 def _annotate(
-    path: PathLike, ids: pd.Index, sheet: pd.DataFrame | None, described: pd.DataFrame
+    path: PathLike, ids: pd.Index, sheet: pd.DataFrame | None, listed: set[str], described: pd.DataFrame
 ) -> pd.DataFrame:
     if ids.has_duplicates:
         raise ValueError(
@@ -164,7 +153,7 @@ def _annotate(
         try:
             table = match_sheet(sheet, ids)
         except ValueError as error:
-            if "is not in the sample sheet" not in str(error):
+            if ids.isin(listed).all():
                 raise
             raise ValueError(
                 f"{error} If that column of {path} is no sample, name it in annotations=."

@@ -9,11 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr.io import values as text
+from tdfe_xr.io.formats import layout_of
 from tdfe_xr.io.positions import locate
 from tdfe_xr.io.raw_table import RawTable, read_raw_table
+from tdfe_xr.io.registry import COUNT_FILES
 from tdfe_xr.io.sheets import Sheet, read_file_sheet
 from tdfe_xr.io.tables.columns import SUMMARY_ROWS
-from tdfe_xr.io.tables.count_files import Layout, layout_of
+from tdfe_xr.io.tables.count_files import Layout, from_columns
 from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.transcripts import GeneMap, length_scaled
 from tdfe_xr.messages import check_choice, listing, progress, warn
@@ -127,7 +129,13 @@ def _file_in(folder: Path) -> Path:
 
 def _read_file(path: Path, format: str | Sequence[str] | None, annotated: bool = False) -> _Counts:
     raw = read_raw_table(path, may_be_numbers=lambda name: False)
-    layout = layout_of(raw, format)
+    if format is None or isinstance(format, str):
+        remedy = "For a plain table, list its columns, as in format=['id', '_', 'count']. Read a table of "
+        layout = layout_of(COUNT_FILES, raw, format, remedy + "several samples with read_table.")
+    else:
+        layout = from_columns(raw, format)
+    if (needed := max(layout.ids, *layout.counts, layout.length or 0) + 1) > len(raw.header):
+        raise ValueError(f"{path} has {len(raw.header)} columns, but {needed} are needed. Check its format.")
     if not layout.has_header:
         raw.demote_header()
     raw.take(~text.matches(raw.columns[layout.ids], SUMMARY_ROWS))
@@ -148,13 +156,8 @@ def _numbers(raw: RawTable, layout: Layout, ids: pd.Index) -> np.ndarray:
     columns = [raw.columns[at] for at in (*layout.counts, layout.length) if at is not None]
     decimal = "."
     if not layout.whole:
-        decimal, doubt = text.find_decimal(
-            [
-                column
-                for at, column in enumerate(raw.columns)
-                if at != layout.ids and at not in layout.annotations
-            ]
-        )
+        others = [at for at in range(len(raw.columns)) if at != layout.ids and at not in layout.annotations]
+        decimal, doubt = text.find_decimal([raw.columns[at] for at in others])
         if doubt and decimal == ",":
             raise ValueError(
                 f"In {raw.path}, the comma in {doubt} may set off decimals or thousands. "

@@ -5,7 +5,6 @@ Soneson, Love and Robinson (2015), https://doi.org/10.12688/f1000research.7563.1
 """
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from tdfe_xr.io import values as text
 from tdfe_xr.io.raw_table import read_raw_table
 from tdfe_xr.io.sheets import Sheet, plain_name
 from tdfe_xr.messages import listing, warn
-from tdfe_xr.steps.gene_names import without_versions
+from tdfe_xr.steps.gene_names import bare_transcripts, id_text
 
 _GENE_IDS = re.compile(r"(ensembl|ens)?gene(stable)?(id)?(version)?")
 _NOT_GENES = re.compile(r"(ensembl)?(tx|transcript|target).*|(unnamed0)?")  # the last are row numbers
@@ -68,20 +67,13 @@ def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
     """A map's columns, with their plain names."""
     if isinstance(source, pd.DataFrame):
         table = source.reset_index(drop=pd.api.types.is_integer_dtype(source.index), allow_duplicates=True)
-        # Entrez ids turn into floats in a column that has gaps.
-        return [
-            (plain_name(name), column.convert_dtypes().astype("string")) for name, column in table.items()
-        ]
+        texts = table.astype(object).map(id_text, na_action="ignore").astype("string")
+        return [(plain_name(name), column) for name, column in texts.items()]
     raw = read_raw_table(source)
     names = [plain_name(name) for name in raw.header]
     raw.demote_header()  # a header, if there is one, matches no transcript
     columns = [text.to_labels(column, text.is_missing(column)).astype("string") for column in raw.columns]
     return list(zip(names, columns, strict=True))
-
-
-def _bare(ids: Any) -> Any:
-    # GENCODE's FASTA names run on after a bar.
-    return without_versions(ids.str.replace(r"^(ENS[^|]*)\|.*", r"\1", regex=True))
 
 
 def _genes_of(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) -> pd.Series:
@@ -91,7 +83,7 @@ def _genes_of(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) -
     found = [ids.isin(column.dropna()).sum() for _, column in columns]
     transcripts = [column for _, column in columns]
     if max(found) < len(ids):
-        ids, transcripts = _bare(ids), list(map(_bare, transcripts))
+        ids, transcripts = bare_transcripts(ids), list(map(bare_transcripts, transcripts))
         found = [ids.isin(column.dropna()).sum() for column in transcripts]
     key = int(np.argmax(found))
     others = [column for at, column in enumerate(columns) if at != key]

@@ -5,7 +5,8 @@ import pytest
 from call_files import FORMATS, bed9, sites, write
 
 import tdfe_xr as tx
-from tdfe_xr.io.genomic import bed_like, callers
+from tdfe_xr.io import registry
+from tdfe_xr.io.genomic import bed_like
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -45,8 +46,8 @@ def test_a_named_format_settles_the_base(tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if name != "spreadsheet"])
 def test_no_file_is_evidence_for_two_formats_that_read_it_differently(tmp_path, name):
-    head = bed_like.read_head(write(tmp_path, FORMATS[name])["path"][0])
-    claims = {name for name, form in callers.FORMATS.items() if form.recognises(head)}
+    head = bed_like.BedLike(write(tmp_path, FORMATS[name])["path"][0])
+    claims = {name for name, form in registry.CALLS.items() if form.recognises(head)}
     assert len(claims - {"plain"}) <= 1 or claims == {"bismark_merged", "methyldackel"}
 
 

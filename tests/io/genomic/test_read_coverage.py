@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tdfe_xr as tx
-from tdfe_xr.io.genomic import bed_like, coverage, tracks
+from tdfe_xr.io import delimited
+from tdfe_xr.io.genomic import tracks
+from tdfe_xr.numerics import threads
 
 pybigtools = pytest.importorskip("pybigtools")
 
@@ -138,9 +140,9 @@ def test_a_store_small_blocks_and_processes_change_nothing(tmp_path, long_files,
     sheet = sheet_of(*long_files)
     expected = tx.read_coverage(sheet)
     np.testing.assert_allclose(expected[:, 0], expected[:, 1], rtol=1e-6)
-    monkeypatch.setattr(bed_like, "_BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 50_000)
     monkeypatch.setattr(tracks, "_WORTH_A_PROCESS", 0)
-    monkeypatch.setattr(coverage, "allowed_threads", lambda: 2)
+    monkeypatch.setattr(threads, "allowed_threads", lambda: 2)
     stored = tx.read_coverage(sheet, store=tmp_path / "x.zarr")
     assert stored.chunks
     xr.testing.assert_identical(stored.compute(), expected)

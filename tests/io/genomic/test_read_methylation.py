@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tdfe_xr as tx
-from tdfe_xr.io.genomic import bed_like, methylation
+from tdfe_xr.io import delimited
+from tdfe_xr.io.genomic import methylation
 from tdfe_xr.numerics import lazy
 
 
@@ -102,7 +103,7 @@ def test_a_truncated_gzip_leaves_no_store(tmp_path):
 def test_a_store_holds_the_same_data_and_is_not_replaced_unasked(tmp_path, monkeypatch):
     sheet = write(tmp_path, many_sites(500), many_sites(700, 1), FORMATS["report"])
     expected = tx.read_methylation(sheet)
-    monkeypatch.setattr(bed_like, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1000)
     monkeypatch.setattr(lazy, "BAND_VALUES", 600)
     monkeypatch.setattr(methylation, "_PIECE", 7)
     stored = tx.read_methylation(sheet, store=tmp_path / "out" / "x.zarr")
@@ -115,7 +116,7 @@ def test_a_store_holds_the_same_data_and_is_not_replaced_unasked(tmp_path, monke
 
 
 def test_streaming_memory_does_not_grow_with_the_samples(tmp_path, monkeypatch):
-    monkeypatch.setattr(bed_like, "_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2**20)
     monkeypatch.setattr(lazy, "BAND_VALUES", 2**17)
     sheet, peaks = write(tmp_path, *[many_sites(50_000)] * 20), []
     for n in (1, 4, 20):  # the first run pays for imports

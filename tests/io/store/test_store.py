@@ -108,7 +108,7 @@ if sys.argv[2] == "writing":
     x = x.copy(data=x.data.map_blocks(lambda block: os._exit(9), meta=x.data._meta))
 else:
     rename = pathlib.Path.rename
-    pathlib.Path.rename = lambda self, to: os._exit(9) if "partial" in self.name else rename(self, to)
+    pathlib.Path.rename = lambda self, to: os._exit(9) if "partial" in self.parent.name else rename(self, to)
 x.tdfe.save(sys.argv[1], overwrite=True)
 """
 

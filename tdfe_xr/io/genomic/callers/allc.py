@@ -3,24 +3,19 @@
 https://github.com/yupenghe/methylpy#output-format
 """
 
-import re
-
-from tdfe_xr.io.formats import Format
-from tdfe_xr.io.genomic.bed_like import Head
-from tdfe_xr.io.genomic.callers.layout import Layout, are_numeric, holds_only, in_order
+from tdfe_xr.io.genomic.bed_like import BedLike
+from tdfe_xr.io.genomic.callers.layout import fixed
 
 
-def _recognises(head: Head) -> bool:
+def _recognises(file: BedLike) -> bool:
     # --add-snp-info adds two columns.
     return (
-        head.width in (7, 9)
-        and holds_only(head, 2, "+-")
-        and all(re.fullmatch("C[A-Z]+", text.upper()) for text in head.texts(3))
-        and are_numeric(head, 4, 5)
-        and holds_only(head, 6, "01")
+        file.width in (7, 9)
+        and file.holds(2, "[+-]")
+        and file.holds(3, "C[A-Z]+")
+        and file.is_numeric(4, 5)
+        and file.holds(6, "[01]")
     )
 
 
-ALLC = Format(
-    _recognises, lambda _: Layout(in_order("chrom start strand context methylated depth"), one_based=True)
-)
+ALLC = fixed(_recognises, "chrom start strand context methylated depth", one_based=True)

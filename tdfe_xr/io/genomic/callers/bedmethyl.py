@@ -8,13 +8,11 @@ https://github.com/epi2me-labs/modbam2bed
 import re
 
 from tdfe_xr.io.formats import Format
-from tdfe_xr.io.genomic.bed_like import Head
+from tdfe_xr.io.genomic.bed_like import BedLike
 from tdfe_xr.io.genomic.callers.layout import (
     Layout,
-    are_numeric,
     context_of,
     counts_explain,
-    holds_only,
     in_order,
     lists_sites,
 )
@@ -37,46 +35,46 @@ def _context_of_motif(name: str) -> str:
     return context_of(bases) if bases.startswith("C") else "CG"
 
 
-def _is_bedmethyl(head: Head) -> bool:
-    return lists_sites(head) and holds_only(head, 5, "+-.") and are_numeric(head, 6, 7, 9, 10)
+def _is_bedmethyl(file: BedLike) -> bool:
+    return lists_sites(file) and file.holds(5, "[+.-]") and file.is_numeric(6, 7, 9, 10)
 
 
-def _with_counts(head: Head, counts: dict[str, int]) -> Layout:
-    motifs = {"context": 3} if any(map(_MOTIF.fullmatch, head.texts(3))) else {}
+def _with_counts(file: BedLike, counts: dict[str, int]) -> Layout:
+    motifs = {"context": 3} if any(map(_MOTIF.fullmatch, file.texts(3))) else {}
     # A site is listed once for each motif, and again for stray calls on the other strand.
     return Layout(
         _BED | motifs | counts,
-        merged=holds_only(head, 5, "."),
+        merged=file.holds(5, "[.]"),
         repeats_sites=True,
         context_of=_context_of_motif,
     )
 
 
-def _modbam2bed_counts(head: Head) -> dict[str, int]:
+def _modbam2bed_counts(file: BedLike) -> dict[str, int]:
     # Its coverage includes reads without a call, so the depth is the sum of these.
-    return {"methylated": 12, "unmethylated": 11} | ({"other": 15} if head.width >= 16 else {})
+    return {"methylated": 12, "unmethylated": 11} | ({"other": 15} if file.width >= 16 else {})
 
 
-def _is_modbam2bed(head: Head) -> bool:
-    counts = _modbam2bed_counts(head).values()
-    return 14 <= head.width <= 16 and _is_bedmethyl(head) and counts_explain(head, 10, *counts)
+def _is_modbam2bed(file: BedLike) -> bool:
+    counts = _modbam2bed_counts(file).values()
+    return 14 <= file.width <= 16 and _is_bedmethyl(file) and counts_explain(file, 10, *counts)
 
 
-def _is_encode(head: Head) -> bool:
+def _is_encode(file: BedLike) -> bool:
     # gemBS adds two genotypes and their quality.
-    return (head.width == 11 or (head.width == 14 and not head.is_numeric(11))) and _is_bedmethyl(head)
+    return (file.width == 11 or (file.width == 14 and not file.is_numeric(11))) and _is_bedmethyl(file)
 
 
-def _encode(head: Head) -> Layout:
+def _encode(file: BedLike) -> Layout:
     places = _BED | {"depth": 9, "percent": 10}
-    if not set(map(modification_of, head.texts(3))) <= set(_CODES.values()):
+    if not set(map(modification_of, file.texts(3))) <= set(_CODES.values()):
         del places["modification"]  # the fourth column may be any name
     return Layout(places, repeats_sites=True)
 
 
-MODKIT: Format[Head, Layout] = Format(
-    lambda head: head.width >= 18 and _is_bedmethyl(head) and counts_explain(head, 10, 11, 12, 13),
-    lambda head: _with_counts(head, {"depth": 9, "methylated": 11}),
+MODKIT: Format[BedLike, Layout] = Format(
+    lambda file: file.width >= 18 and _is_bedmethyl(file) and counts_explain(file, 10, 11, 12, 13),
+    lambda file: _with_counts(file, {"depth": 9, "methylated": 11}),
 )
-MODBAM2BED = Format(_is_modbam2bed, lambda head: _with_counts(head, _modbam2bed_counts(head)))
+MODBAM2BED = Format(_is_modbam2bed, lambda file: _with_counts(file, _modbam2bed_counts(file)))
 ENCODE = Format(_is_encode, _encode)

@@ -3,29 +3,18 @@
 https://github.com/zyndagj/BSMAPz
 """
 
-from tdfe_xr.io.formats import Format
-from tdfe_xr.io.genomic.bed_like import Head
-from tdfe_xr.io.genomic.callers.layout import (
-    CONTEXTS,
-    Layout,
-    are_numeric,
-    holds_only,
-    in_order,
-    states_level,
-)
+from tdfe_xr.io.genomic.bed_like import BedLike
+from tdfe_xr.io.genomic.callers.layout import fixed, states_level
 
 
-def _recognises(head: Head) -> bool:
+def _recognises(file: BedLike) -> bool:
     return (
-        head.width == 12
-        and holds_only(head, 2, "+-")
-        and holds_only(head, 3, CONTEXTS)
-        and are_numeric(head, 4, 5, 6)
-        and states_level(head.numbers(4), (head.numbers(6) / head.numbers(5)).clip(upper=1))
+        file.width == 12
+        and file.holds(2, "[+-]")
+        and file.holds(3, "CG|CHG|CHH")
+        and file.is_numeric(4, 5, 6)
+        and states_level(file.numbers(4), (file.numbers(6) / file.numbers(5)).clip(upper=1))
     )
 
 
-BSMAP = Format(
-    _recognises,
-    lambda _: Layout(in_order("chrom start strand context fraction effective_depth"), one_based=True),
-)
+BSMAP = fixed(_recognises, "chrom start strand context fraction effective_depth", one_based=True)

@@ -3,28 +3,18 @@
 https://github.com/BSSeeker/BSseeker2
 """
 
-from tdfe_xr.io.formats import Format
-from tdfe_xr.io.genomic.bed_like import Head
-from tdfe_xr.io.genomic.callers.layout import (
-    CONTEXTS,
-    Layout,
-    are_numeric,
-    holds_only,
-    in_order,
-    states_level,
-)
+from tdfe_xr.io.genomic.bed_like import BedLike
+from tdfe_xr.io.genomic.callers.layout import fixed, states_level
 
 
-def _recognises(head: Head) -> bool:
+def _recognises(file: BedLike) -> bool:
     return (
-        head.width == 8
-        and holds_only(head, 1, "CG")
-        and holds_only(head, 3, (*CONTEXTS, "--"))
-        and are_numeric(head, 6, 7)
-        and states_level(head.numbers(5), head.numbers(6) / head.numbers(7))
+        file.width == 8
+        and file.holds(1, "[CG]")
+        and file.holds(3, "CG|CHG|CHH|--")
+        and file.is_numeric(6, 7)
+        and states_level(file.numbers(5), file.numbers(6) / file.numbers(7))
     )
 
 
-CGMAP = Format(
-    _recognises, lambda _: Layout(in_order("chrom strand start context _ _ methylated depth"), one_based=True)
-)
+CGMAP = fixed(_recognises, "chrom strand start context _ _ methylated depth", one_based=True)

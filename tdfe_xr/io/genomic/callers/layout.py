@@ -1,13 +1,14 @@
 """What a format of methylation calls declares, and the evidence that several formats share."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from tdfe_xr.io.formats import places_of
-from tdfe_xr.io.genomic.bed_like import Head
+from tdfe_xr.io.formats import Format, places_of
+from tdfe_xr.io.genomic.bed_like import BedLike
 
 CONTEXTS = ("CG", "CHG", "CHH")
 WIDEST_SITE = 3  # both strands of a CHG
@@ -55,27 +56,15 @@ def in_order(fields: str) -> dict[str, int]:
     return places_of(fields.split())
 
 
-def spans(head: Head) -> pd.Series:
-    """The third column less the second: in BED, each row's width."""
-    is_whole = [len(row) > 3 for row in head.rows]  # a file may be cut in the middle of a number
-    return (head.numbers(2) - head.numbers(1))[is_whole].dropna()
+def fixed(evidence: Callable[[BedLike], bool], fields: str, **traits: Any) -> Format[BedLike, Layout]:
+    """A format whose fields are always in this order."""
+    return Format(evidence, lambda _: Layout(in_order(fields), **traits))
 
 
-def lists_sites(head: Head, narrowest: int = 1) -> bool:
+def lists_sites(file: BedLike, narrowest: int = 1) -> bool:
     """Whether the second and third columns are the ends of single sites."""
-    widths = spans(head)
+    widths = file.spans()
     return bool(len(widths) and widths.between(narrowest, WIDEST_SITE).mean() > 0.9)
-
-
-def holds_only(head: Head, place: int, labels: Collection[str]) -> bool:
-    """Whether a column holds these labels and no others, in any letter case."""
-    found = {text.upper() for text in head.texts(place)}
-    return bool(found) and found <= {label.upper() for label in labels}
-
-
-def are_numeric(head: Head, *places: int) -> bool:
-    """Whether all these columns hold numbers."""
-    return all(map(head.is_numeric, places))
 
 
 def states_level(stated: pd.Series, level: pd.Series) -> bool:
@@ -84,9 +73,9 @@ def states_level(stated: pd.Series, level: pd.Series) -> bool:
     return bool(wrong.mean() < 0.05)
 
 
-def counts_explain(head: Head, stated: int, methylated: int, *others: int) -> bool:
+def counts_explain(file: BedLike, stated: int, methylated: int, *others: int) -> bool:
     """Whether one column is the share of the methylated reads among the counts in these columns."""
-    counts = [head.numbers(place) for place in (methylated, *others)]
-    return are_numeric(head, methylated, *others) and states_level(
-        head.numbers(stated), counts[0] / sum(counts)
+    counts = [file.numbers(place) for place in (methylated, *others)]
+    return file.is_numeric(methylated, *others) and states_level(
+        file.numbers(stated), counts[0] / sum(counts)
     )

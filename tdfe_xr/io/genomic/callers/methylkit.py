@@ -3,54 +3,56 @@
 https://bioconductor.org/packages/methylKit/
 """
 
+from collections.abc import Callable
+
 from tdfe_xr.io.formats import Format
-from tdfe_xr.io.genomic.bed_like import Head
-from tdfe_xr.io.genomic.callers.layout import Layout, are_numeric, holds_only, in_order, lists_sites
+from tdfe_xr.io.genomic.bed_like import BedLike
+from tdfe_xr.io.genomic.callers.layout import (
+    Layout,
+    in_order,
+    lists_sites,
+)
 
-_STRANDS = "FR+-*"
-_TEXT_FIELDS = {"chr": "chrom", "base": "start", "strand": "strand", "coverage": "depth", "freqc": "percent"}
-_TABIX_FIELDS = {
-    "chr": "chrom",
-    "start": "start",
-    "end": "end",
-    "strand": "strand",
-    "coverage": "depth",
-    "numcs": "methylated",
-}
+_STRANDS = "[FR+*-]"
+_TEXT_HEADINGS = ["chr", "base", "strand", "coverage", "freqc"]
+_TABIX_HEADINGS = ["chr", "start", "end", "strand", "coverage", "numcs"]
 
 
-def _is_text(head: Head) -> bool:
-    if set(_TEXT_FIELDS) <= set(head.header):
-        return True
+def _is_text(file: BedLike) -> bool:
     # The first column joins the next two.
     return (
-        head.width == 7
-        and holds_only(head, 3, _STRANDS)
-        and are_numeric(head, 2, 4, 5, 6)
-        and all(row[0].startswith(row[1]) and row[0].endswith(row[2]) for row in head.rows if len(row) > 2)
+        file.width == 7
+        and file.holds(3, _STRANDS)
+        and file.is_numeric(2, 4, 5, 6)
+        and all(row[0].startswith(row[1]) and row[0].endswith(row[2]) for row in file.rows if len(row) > 2)
     )
 
 
-def _is_tabix(head: Head) -> bool:
-    if set(_TABIX_FIELDS) <= set(head.header):
-        return True
+def _is_tabix(file: BedLike) -> bool:
     # The counts are rounded from percentages, which leave out reads with neither C nor T.
-    unexplained = head.numbers(4) - head.numbers(5) - head.numbers(6)
+    unexplained = file.numbers(4) - file.numbers(5) - file.numbers(6)
     return (
-        head.width == 7
-        and lists_sites(head, 0)
-        and holds_only(head, 3, _STRANDS)
-        and bool((unexplained.abs() <= 1 + head.numbers(4) / 10).mean() > 0.9)
+        file.width == 7
+        and lists_sites(file, 0)
+        and file.holds(3, _STRANDS)
+        and bool((unexplained.abs() <= 1 + file.numbers(4) / 10).mean() > 0.9)
     )
 
 
-def _layout(head: Head, fields: dict[str, str], bare: str) -> Layout:
-    if set(fields) <= set(head.header):
-        return Layout({field: head.header.index(name) for name, field in fields.items()}, one_based=True)
-    return Layout(in_order(bare), one_based=True)
+def _format(evidence: Callable[[BedLike], bool], headings: list[str], fields: str) -> Format[BedLike, Layout]:
+    """A format whose fields are under these headings, or else in this order."""
+
+    def has_headings(file: BedLike) -> bool:
+        return set(headings) <= set(file.header)
+
+    def layout(file: BedLike) -> Layout:
+        places = in_order(fields)
+        if has_headings(file):
+            places = dict(zip(places, map(file.header.index, headings), strict=True))
+        return Layout(places, one_based=True)
+
+    return Format(lambda file: has_headings(file) or evidence(file), layout)
 
 
-TEXT = Format(_is_text, lambda head: _layout(head, _TEXT_FIELDS, "_ chrom start strand depth percent"))
-TABIX = Format(
-    _is_tabix, lambda head: _layout(head, _TABIX_FIELDS, "chrom start end strand depth methylated")
-)
+TEXT = _format(_is_text, _TEXT_HEADINGS, "_ chrom start strand depth percent")
+TABIX = _format(_is_tabix, _TABIX_HEADINGS, "chrom start end strand depth methylated")

@@ -8,9 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tdfe_xr.io.formats import SKIPPED, Format, check_columns, places_of
-from tdfe_xr.io.genomic.bed_like import Head, find_column
-from tdfe_xr.io.genomic.callers.layout import Layout, in_order, lists_sites, spans
-from tdfe_xr.io.positions import CHROM_NAMES
+from tdfe_xr.io.genomic.bed_like import BedLike
+from tdfe_xr.io.genomic.callers.layout import (
+    Layout,
+    fixed,
+    in_order,
+    lists_sites,
+)
+from tdfe_xr.io.positions import CHROM_NAMES, find_columns
 from tdfe_xr.messages import listing
 
 # The columns that can be named, with the plain names that a header may have for each
@@ -60,9 +65,8 @@ def from_columns(columns: Sequence[str]) -> Layout:
     return layout
 
 
-def _from_header(head: Head) -> Layout | None:
-    found = {field: find_column(head.header, names) for field, names in _HEADINGS.items()}
-    places = {field: place for field, place in found.items() if place is not None}
+def _from_header(file: BedLike) -> Layout | None:
+    places = find_columns(file.header, _HEADINGS)
     layout = _layout(places)
     if layout is None or "pos" in places:
         return layout
@@ -70,29 +74,28 @@ def _from_header(head: Head) -> Layout | None:
     if "end" not in places:
         return None
     return replace(
-        layout, one_based=bool((head.numbers(places["start"]) == head.numbers(places["end"])).any())
+        layout, one_based=bool((file.numbers(places["start"]) == file.numbers(places["end"])).any())
     )
 
 
-def _named(head: Head) -> Layout:
-    if (layout := _from_header(head)) is None:
-        raise ValueError(f"{head.path} needs a header with {_NEEDED}. Or list its columns in format=.")
+def _named(file: BedLike) -> Layout:
+    if (layout := _from_header(file)) is None:
+        raise ValueError(f"{file.path} needs a header with {_NEEDED}. Or list its columns in format=.")
     return layout
 
 
-def _bedgraph(head: Head) -> Layout:
-    if any("methylation counts" in line for line in head.preamble):
-        raise ValueError(f"{head.path} holds depths, not levels. Run MethylDackel without --counts.")
+def _bedgraph(file: BedLike) -> Layout:
+    if any("methylation counts" in line for line in file.preamble):
+        raise ValueError(f"{file.path} holds depths, not levels. Run MethylDackel without --counts.")
     # Some write the one-based position twice, which no zero-based site can be.
-    return Layout(in_order("chrom start end level"), one_based=bool((spans(head) == 0).all()))
+    return Layout(in_order("chrom start end level"), one_based=bool((file.spans() == 0).all()))
 
 
-NAMED: Format[Head, Layout] = Format(lambda head: _from_header(head) is not None, _named)
+NAMED: Format[BedLike, Layout] = Format(lambda file: _from_header(file) is not None, _named)
 # Without its header, DSS cannot be told from a table of methylated and unmethylated reads.
-DSS: Format[Head, Layout] = Format(
-    lambda head: head.header == ["chr", "pos", "n", "x"],
-    lambda _: Layout(in_order("chrom start depth methylated"), one_based=True),
+DSS = fixed(
+    lambda file: file.header == ["chr", "pos", "n", "x"], "chrom start depth methylated", one_based=True
 )
-BEDGRAPH: Format[Head, Layout] = Format(
-    lambda head: head.width == 4 and lists_sites(head, 0) and head.is_numeric(3), _bedgraph
+BEDGRAPH: Format[BedLike, Layout] = Format(
+    lambda file: file.width == 4 and lists_sites(file, 0) and file.is_numeric(3), _bedgraph
 )
