@@ -17,7 +17,7 @@ from tdfe_xr.io import store
 from tdfe_xr.io.export import write_table
 from tdfe_xr.io.files import staged
 from tdfe_xr.io.h5ad import open_anndata
-from tdfe_xr.io.registry import TABLES as FORMATS
+from tdfe_xr.io.registry import TABLES
 from tdfe_xr.io.sheets import read_sheet
 from tdfe_xr.io.tables.matrix import read_table
 from tdfe_xr.messages import TdfeWarning, check_share, listing
@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--label", metavar="COLUMN", help="the feature annotation that names genes in the figure")
 
     add = parser.add_argument_group("reading a table").add_argument
-    add("--format", choices=list(FORMATS), help="the table's format (default: told from its content)")
+    add("--format", choices=list(TABLES), help="the table's format (default: told from its content)")
     add("--features", metavar="FILE", help="feature annotations or a probe manifest, joined by id")
     add("--depth", metavar="FILE", help="total reads; DATA then holds methylated reads")
     add("--annotations", **names, help="columns of numbers that are not samples")

@@ -27,16 +27,18 @@ class NotCounts(Exception):
 def group_sums(values: Any, groups: np.ndarray, count: int) -> np.ndarray:
     """Groups x genes. ``groups`` gives each cell's group, or -1 to leave it out."""
     genes = values.shape[1]
+    if (count + 1) * genes > _FULL:
+        raise ValueError(f"{count:,} combinations of {genes:,} genes are too many. Name fewer columns.")
     total = np.zeros((count + 1) * genes)
     # Scattered additions are several times faster in 32 bits, and than a product with an indicator matrix.
     # They join the total before they overflow.
     recent, room = np.zeros(len(total), np.int32), _FULL
-    origins = np.where(groups < 0, count, groups) * genes
+    origins = (np.where(groups < 0, count, groups) * genes).astype(np.int32)
     readers = _block_readers(values)
     blocks = in_threads(lambda read: _compressed(read()), list(readers.values()), most=_READERS)
     for (cell, gene), block in zip(readers, progress(blocks, "Summing cells", len(readers)), strict=True):
-        of_rows = origins[cell : cell + block.shape[0]] + gene
-        for start, stop in _spans(block.indptr, _PIECE_VALUES):
+        of_rows = origins[cell : cell + block.shape[0]] + int(gene)
+        for start, stop in _runs(block.indptr, _PIECE_VALUES):
             counts = _as_counts(block.data[block.indptr[start] : block.indptr[stop]])
             reads = int(counts.sum(dtype=np.int64))
             if reads > room:
@@ -52,9 +54,9 @@ def _places(block: Any, start: int, stop: int, of_rows: np.ndarray) -> np.ndarra
     """Where the values of some rows of a CSR block, or columns of a CSC one, go in the flat sums."""
     indices = block.indices[block.indptr[start] : block.indptr[stop]]
     lengths, by_row = np.diff(block.indptr[start : stop + 1]), block.format == "csr"
-    if indices.min(initial=0) < 0 or indices.max(initial=0) >= block.shape[by_row]:
+    if indices.view(f"u{indices.itemsize}").max(initial=0) >= block.shape[by_row]:
         raise ValueError("The sparse matrix is damaged: it has entries outside its shape. Write it again.")
-    places = np.repeat(of_rows[start:stop] if by_row else np.arange(start, stop), lengths)
+    places = np.repeat(of_rows[start:stop] if by_row else np.arange(start, stop, dtype=np.int32), lengths)
     places += indices if by_row else of_rows[indices]
     return places
 
@@ -67,7 +69,7 @@ def _as_counts(values: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _spans(pointers: np.ndarray, size: int) -> list[tuple[int, int]]:
+def _runs(pointers: np.ndarray, size: int) -> list[tuple[int, int]]:
     """Runs of a compressed matrix's rows, or columns, that hold about ``size`` values."""
     cuts = np.searchsorted(pointers, np.arange(0, pointers[-1], size))
     return list(pairwise(np.unique(np.append(cuts, len(pointers) - 1)).tolist()))
@@ -82,13 +84,25 @@ def _block_readers(values: Any) -> dict[tuple[int, int], Callable[[], Any]]:
     if sparse.issparse(values):
         return {(0, 0): lambda: values}
     if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
-        spans = _spans(values.group["indptr"][:], _READ_VALUES)
-        if values.format == "csc":
-            return {(0, start): partial(getitem, values, np.s_[:, start:stop]) for start, stop in spans}
-    else:
-        step = max(_READ_VALUES // values.shape[1], 1)
-        spans = [(start, start + step) for start in range(0, values.shape[0], step)]
-    return {(start, 0): partial(getitem, values, np.s_[start:stop]) for start, stop in spans}
+        pointers = values.group["indptr"][:]
+        readers: dict[tuple[int, int], Callable[[], Any]] = {}
+        for start, stop in _runs(pointers, _READ_VALUES):
+            first = (start, 0) if values.format == "csr" else (0, start)
+            readers[first] = partial(_read_run, values, pointers[start : stop + 1])
+        return readers
+    step = max(_READ_VALUES // values.shape[1], 1)
+    return {
+        (at, 0): partial(getitem, values, np.s_[at : at + step]) for at in range(0, values.shape[0], step)
+    }
+
+
+def _read_run(values: Any, pointers: np.ndarray) -> Any:
+    """Some rows of a CSR matrix on disk, or columns of a CSC one. anndata's own slicing is slower."""
+    run = slice(int(pointers[0]), int(pointers[-1]))
+    stored = (values.group["data"][run], values.group["indices"][run], pointers - run.start)
+    if values.format == "csr":
+        return sparse.csr_matrix(stored, (len(pointers) - 1, values.shape[1]))
+    return sparse.csc_matrix(stored, (values.shape[0], len(pointers) - 1))
 
 
 def _compressed(block: Any) -> Any:

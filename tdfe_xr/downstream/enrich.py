@@ -1,7 +1,6 @@
 """Over-representation of gene sets among the selected features."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -105,14 +104,11 @@ def _tested_sets(
         raise ValueError(f"No gene of the sets was tested. {advice}")
     if known < _FEW_KNOWN * min(len(listed), len(background)):
         warn(f"Only {known} of the sets' {len(listed):,} genes were tested. {advice}")
-    tested = {
-        name: inside
-        for name, members in sets.items()
-        if len(inside := members & background) >= max(min_size, 1)
-    }
-    if not tested:
+    inside = {name: members & background for name, members in sets.items()}
+    large = {name: members for name, members in inside.items() if len(members) >= max(min_size, 1)}
+    if not large:
         raise ValueError(f"No set has {min_size} tested genes. Lower min_size=.")
-    return tested
+    return large
 
 
 def _log_tail(overlap: int, size: int, selected: int, total: int) -> float:
@@ -134,11 +130,8 @@ def as_sets(source: GeneSets) -> dict[Any, set[str]]:
         source = _read_gmt(source)
     elif isinstance(source, pd.DataFrame) and {"source", "target"} <= set(source.columns):
         source = source.groupby("source", observed=True)["target"].agg(list).to_dict()
-    if (
-        not isinstance(source, Mapping)
-        or not source
-        or any(isinstance(each, str) for each in source.values())
-    ):
+    lists = source.values() if isinstance(source, Mapping) else ()
+    if not lists or any(isinstance(genes, str) for genes in lists):
         raise ValueError(
             "gene_sets takes a GMT file, a dict of gene lists, or a table with 'source' and 'target'."
         )
@@ -151,11 +144,8 @@ def _read_gmt(path: PathLike) -> dict[str, list[str]]:
     with open_text(path) as stream:
         for number, line in enumerate(stream, 1):
             # Spreadsheets put quotes around a cell with a comma.
-            name, *cells = (
-                re.sub(r'^"(.*)"$', r"\1", cell.strip()) if '"' in cell else cell.strip()
-                for cell in line.split("\t")
-            )
-            genes = [gene for cell in cells[1:] if (gene := cell.partition(",")[0])]
+            name, *fields = (field.strip().strip('"') for field in line.split("\t"))
+            genes = [gene for field in fields[1:] if (gene := field.partition(",")[0])]
             if genes and (not name or name in sets):
                 problem = f"repeats the set {name!r}" if name else "has genes but no name"
                 raise ValueError(f"Line {number} of {path} {problem}. Give each set its own name.")

@@ -23,9 +23,8 @@ def genes_of(fit: xr.Dataset, by: str | None) -> pd.Series:
     codes, levels = pd.factorize(fit.variables[by or dim].values[rows])
     texts = list(map(id_text, levels.tolist()))
     if by is not None and re.search(GENE_SEPARATOR, "".join(texts)):
-        names = (
-            pd.Series(texts, dtype=object).str.split(GENE_SEPARATOR).reindex(codes).set_axis(rows).explode()
-        )
+        lists = pd.Series(texts, dtype=object).str.split(GENE_SEPARATOR)
+        names = lists.reindex(codes).set_axis(rows).explode()
     else:
         names = pd.Series(np.array([*texts, None], dtype=object)[codes], rows, dtype=object)
     return names[names.notna() & (names != "")]

@@ -13,7 +13,7 @@ from tdfe_xr.steps.convert import frame_of
 from tdfe_xr.steps.labels import Labelled, as_coords, to_column, to_variable
 
 
-def annotate_genes(obj: Labelled, genes: Intervals) -> Labelled:
+def annotate_genes(obj: Labelled, genes: Intervals, *, format: str | None = None) -> Labelled:
     """Give each genomic feature its overlapping or nearest gene.
 
     A feature gets the gene that holds its midpoint, or the shortest if several do, so a gene inside
@@ -27,6 +27,9 @@ def annotate_genes(obj: Labelled, genes: Intervals) -> Labelled:
     genes
         A GTF, GFF3 or BED file of the same assembly, or a DataFrame with ``chrom``, ``start`` and ``end``
         (zero-based, half-open) and ``gene`` or ``gene_id``.
+    format
+        The format of a file whose headings do not settle it: ``"bed"`` counts from 0, and ``"granges"``,
+        ``"macs"``, ``"biomart"`` and ``"saf"`` from 1.
 
     Returns
     -------
@@ -36,7 +39,7 @@ def annotate_genes(obj: Labelled, genes: Intervals) -> Labelled:
         has no position or its chromosome has no gene.
     """
     genome, dim = Genome(), feature_dim(obj)
-    table = read_intervals(genes)
+    table = read_intervals(genes, format)
     if NAME not in table and ID not in table:
         raise ValueError(
             f"The genes of {describe(genes)} have no names. Add a fourth BED column, or a column 'gene'."
@@ -57,14 +60,14 @@ def annotate_genes(obj: Labelled, genes: Intervals) -> Labelled:
     return obj.assign_coords(coords | {schema.GENE_DISTANCE: (dim, distance)})
 
 
-def annotate_var(adata: ad.AnnData, genes: Intervals) -> ad.AnnData:
+def annotate_var(adata: ad.AnnData, genes: Intervals, *, format: str | None = None) -> ad.AnnData:
     """`annotate_genes` for an AnnData, in place.
 
     Parameters
     ----------
     adata
         With ``chrom``, ``start`` and ``end`` in ``var``.
-    genes
+    genes, format
         As for xarray.
 
     Returns
@@ -74,7 +77,7 @@ def annotate_var(adata: ad.AnnData, genes: Intervals) -> ad.AnnData:
     """
     var = frame_of(adata.var)
     positions = as_coords(var.filter(schema.POSITION), schema.FEATURE)
-    found = annotate_genes(xr.Dataset(coords=positions), genes).coords.variables
+    found = annotate_genes(xr.Dataset(coords=positions), genes, format=format).coords.variables
     adata.var = var.assign(**{str(name): to_column(found[name]) for name in found if name not in positions})
     return adata
 

@@ -16,7 +16,11 @@ from tdfe_xr.steps import state
 
 
 def overlap(
-    fit: xr.Dataset, regions: Intervals | Mapping[str, Intervals], alternative: str = "two-sided"
+    fit: xr.Dataset,
+    regions: Intervals | Mapping[str, Intervals],
+    alternative: str = "two-sided",
+    *,
+    format: str | None = None,
 ) -> pd.DataFrame:
     """Fisher's exact test of the selection's overlap with a set of regions, such as enhancers.
 
@@ -33,6 +37,8 @@ def overlap(
         names to such sets. A feature is inside if it shares a base with any region.
     alternative
         ``"two-sided"``, ``"greater"`` (enrichment) or ``"less"``.
+    format
+        As for `annotate_genes`.
 
     Returns
     -------
@@ -52,7 +58,7 @@ def overlap(
     selected = fit[schema.SELECTED].values[rows]
     n_selected, n_tested, results = int(selected.sum()), len(rows), {}
     for name, source in regions.items():
-        lefts, rights = merge_spans(*genome.spans(read_intervals(source)))
+        lefts, rights = merge_spans(*genome.spans(read_intervals(source, format)))
         require_shared(genome, starts, lefts, source)
         inside = np.searchsorted(lefts, ends) > np.searchsorted(rights, starts, "right")
         both, n_inside = int((inside & selected).sum()), int(inside.sum())

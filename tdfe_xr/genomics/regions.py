@@ -40,17 +40,17 @@ def regions(fit: xr.Dataset, max_gap: int = 500, min_sites: int = 1) -> pd.DataF
     if not 0 <= max_gap < 1 << (POSITION_BITS - 1):
         raise ValueError(f"max_gap={max_gap!r} must be a number of bases, 0 or more.")
     genome = Genome()
-    rows, tested, ends = locate(fit, genome, fit[schema.TESTED].values)
+    rows, tested_starts, ends = locate(fit, genome, fit[schema.TESTED].values)
     order = np.flatnonzero(fit[schema.SELECTED].values[rows])
-    order = order[np.argsort(tested[order], kind="stable")]
-    rows, starts, ends = rows[order], tested[order], ends[order]
+    order = order[np.argsort(tested_starts[order], kind="stable")]
+    rows, starts, ends = rows[order], tested_starts[order], ends[order]
     sites = pd.DataFrame(
         {name: fit[name].values[rows] for name in (schema.EFFECT, schema.PADJ, schema.NEG_LOG10_P)}
     )
     signed = state.after(fit, schema.OPTIMIZE_SD)["n_directions"] == 1
-    direction = (
-        np.where(fit[schema.ZSCORE].values[rows] > 0, "up", "down") if signed else np.full(len(rows), "any")
-    )
+    direction = np.full(len(rows), "any")
+    if signed:
+        direction = np.where(fit[schema.ZSCORE].values[rows] > 0, "up", "down")
 
     opens = np.ones(len(rows), bool)
     opens[1:] = direction[1:] != direction[:-1]
@@ -58,22 +58,17 @@ def regions(fit: xr.Dataset, max_gap: int = 500, min_sites: int = 1) -> pd.DataF
     opens[1:] |= starts[1:] - reach[:-1] > max_gap
     region = opens.cumsum() - 1
     starts, ends = starts[opens], np.maximum.reduceat(ends, np.flatnonzero(opens))
-    grouped, tested = sites.groupby(region), np.sort(tested, kind="stable")
+    grouped, tested_starts = sites.groupby(region), np.sort(tested_starts, kind="stable")
     table = genome.table(starts, ends).assign(
         direction=direction[opens],
         n_sites=grouped.size(),
-        n_tested=np.searchsorted(tested, ends) - np.searchsorted(tested, starts),
+        n_tested=np.searchsorted(tested_starts, ends) - np.searchsorted(tested_starts, starts),
         mean_effect=grouped[schema.EFFECT].mean(),
         **{MIN_PADJ: grouped[schema.PADJ].min()},
     )
     if schema.GENE in fit.coords:
         genes = pd.DataFrame({"region": region, schema.GENE: fit.coords.variables[schema.GENE][rows].values})
-        table["genes"] = (
-            genes.dropna()
-            .drop_duplicates()
-            .astype({schema.GENE: str})
-            .groupby("region")[schema.GENE]
-            .agg(";".join)
-        )
+        genes = genes.dropna().drop_duplicates().astype({schema.GENE: str})
+        table["genes"] = genes.groupby("region")[schema.GENE].agg(";".join)
     table = table.take(np.argsort(-grouped[schema.NEG_LOG10_P].sum().to_numpy(), kind="stable"))
     return table[table["n_sites"] >= min_sites].reset_index(drop=True)

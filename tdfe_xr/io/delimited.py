@@ -14,8 +14,11 @@ from itertools import chain, islice
 from operator import length_hint
 from typing import IO, Any
 
+import pyarrow as pa
+import pyarrow.csv
+
 from tdfe_xr.io.files import LONGEST_LINE, PathLike, open_bytes, open_text
-from tdfe_xr.io.values import MISSING, is_number, matches
+from tdfe_xr.io.parsing import MISSING, is_number, matches
 
 Row = list[str]
 
@@ -66,8 +69,6 @@ class DelimitedFile:
         ``types`` has an Arrow type for the place of each column to read. In a block where any number is not
         plain, all numbers stay text. With ``pad``, a row may lack its last cells.
         """
-        import pyarrow as pa
-
         above, self.comments = self.lines_above(start), []
         texts = {at: kind if pa.types.is_dictionary(kind) else pa.string() for at, kind in types.items()}
         padding = "  " if self.separator == " " else self.separator + ' "'  # which Arrow would take as text
@@ -87,8 +88,9 @@ class DelimitedFile:
                 kept, ended = self._tidy(lines, line, width, pad)
                 if kept:
                     block = "".join(kept.values()).encode()
-                    attempts = (self._parse(block, width, kinds, missing, True) for kinds in (types, texts))
-                    if (table := next((table for table in attempts if table is not None), None)) is None:
+                    table = self._parse(block, width, types, missing, tidied=True)
+                    table = table or self._parse(block, width, texts, missing, tidied=True)
+                    if table is None:
                         raise self._open_quote()
                     yield table, list(kept)
                 if ended:
@@ -99,9 +101,6 @@ class DelimitedFile:
         self, block: bytes, width: int, types: Mapping[int, Any], missing: Sequence[str], tidied: bool = False
     ) -> Any:
         """An Arrow table, or None unless every row has the width and every cell its type."""
-        import pyarrow as pa
-        import pyarrow.csv
-
         named = {str(at): types[at] for at in sorted(types)}
         # Arrow's threads share a block in pieces, which must not cut a long line or a cell of several lines.
         piece = len(block) + 1 if tidied else min(max(width * 2**15, 2**20), 2**26)
@@ -134,7 +133,7 @@ class DelimitedFile:
                 return kept, True
             if any("\n" in cell and cell.count(self.separator) >= width - 1 for cell in row):
                 raise self._open_quote()
-            if not (used := span(row)):
+            if not (used := used_width(row)):
                 continue
             if used > width or (len(row) < width and not pad):
                 raise ValueError(
@@ -142,7 +141,8 @@ class DelimitedFile:
                     f"table has {width}. Mend or remove the line, quote any text that holds the separator, "
                     "or copy the file again if it is cut short."
                 )
-            csv.writer(text := io.StringIO(), delimiter=self.separator).writerow((row + [""] * width)[:width])
+            text = io.StringIO()
+            csv.writer(text, delimiter=self.separator).writerow((row + [""] * width)[:width])
             kept[number] = text.getvalue()
         return kept, False
 
@@ -179,14 +179,14 @@ def filled(row: Row) -> int:
     return sum(map(bool, map(str.strip, row)))
 
 
-def span(row: Row) -> int:
+def used_width(row: Row) -> int:
     """The number of cells up to the last that is not empty."""
     return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
 
 
 def starts_section(row: Row) -> bool:
     """Whether this row, such as ``[Controls]``, ends the table above it."""
-    return span(row) == 1 and _SECTION.fullmatch(row[0].strip()) is not None
+    return used_width(row) == 1 and _SECTION.fullmatch(row[0].strip()) is not None
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -224,8 +224,6 @@ def _read_whole_rows(stream: IO[bytes], size: int) -> bytes:
 
 def _is_all_data(table: Any, block: bytes) -> bool:
     """Whether Arrow made one row of each line, and none looks like a comment or an empty row."""
-    import pyarrow as pa
-
     if b'"' in block and len(table) != block.count(b"\n") + (not block.endswith(b"\n")):
         return False
     for column in table.itercolumns():

@@ -5,6 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from xopen import xopen
 
 # Text that a spreadsheet would run. A lone sign, as for a strand, and a plain number are harmless.
 _FORMULA = re.compile(r"(?![-+]?[\d.]*\Z)\s*[=+\-@]")
@@ -12,11 +16,6 @@ _FORMULA = re.compile(r"(?![-+]?[\d.]*\Z)\s*[=+\-@]")
 
 def write_table(table: pd.DataFrame, path: Path, separator: str) -> None:
     """Write a table with its index, through Arrow, which formats numbers ten times faster than pandas."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.csv
-    from xopen import xopen
-
     table, needs_quotes = _spreadsheet_safe(table).reset_index(allow_duplicates=True), False
     columns = []
     for _, column in table.items():

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from xopen import xopen
+
 PathLike = str | os.PathLike[str]
 
 LONGEST_LINE = 2**24  # bytes; a row of 500,000 samples at full precision is shorter
@@ -27,8 +29,6 @@ def open_text(path: PathLike) -> Iterator[IO[str]]:
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     """Open a file as decompressed bytes."""
-    from xopen import xopen
-
     expanded = os.path.expanduser(path)
     if not os.path.exists(expanded) or os.path.isdir(expanded):
         raise ValueError(f"There is no file {path}. Check the path.")
@@ -66,11 +66,6 @@ class _ShortLines(io.RawIOBase):
             )
         buffer[: len(data)] = data
         return len(data)
-
-    def readall(self) -> bytes:
-        # The inherited method reads 8 KiB at a time, and then holds everything twice.
-        shutil.copyfileobj(self, whole := io.BytesIO(), _CHUNK)
-        return whole.getvalue()
 
 
 @contextmanager

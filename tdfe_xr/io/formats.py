@@ -2,22 +2,14 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
-from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.genomic.bed_like import BedLike
+from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.messages import check_choice, listing
 
 SKIPPED = "_"  # stands for a column that is not read
-
-
-class _Opened(Protocol):
-    path: PathLike
-
-    @property
-    def first_row(self) -> Sequence[str]: ...
-
-
-File = TypeVar("File", bound=_Opened)
+File = TypeVar("File", RawTable, BedLike)
 Layout = TypeVar("Layout")
 
 
@@ -35,8 +27,9 @@ def layout_of(
     """How to read a file: as the named format, or else as the first that finds its evidence."""
     name = name or next((name for name, format in formats.items() if format.recognises(file)), None)
     if name is None:
+        row = file.rows[0] if isinstance(file, BedLike) else file.header
         raise ValueError(
-            f"{file.path} has an unknown layout: its first row is {listing(file.first_row)}. The formats are "
+            f"{file.path} has an unknown layout: its first row is {listing(row)}. The formats are "
             f"{listing(formats, 40)}. If it is one of them, name it in format=. {remedy}"
         )
     check_choice("format", name, formats)

@@ -28,27 +28,31 @@ SITE_NAMES = ("pos", "position", "mapinfo")
 POSITION_NAMES = {schema.CHROM: CHROM_NAMES, schema.START: START_NAMES, schema.END: END_NAMES}
 UNPLACED = -1  # start and end of a feature without a position
 
-# Plain headings that give a format away, and whether it counts from 1
-_FORMAT_MARKS = (
-    ({"chromstart"}, False),  # BED: https://genome.ucsc.edu/FAQ/FAQformat.html#format1
-    ({"txstart"}, False),  # UCSC's gene tables: https://genome.ucsc.edu/FAQ/FAQformat.html#format9
-    ({"cpgbeg"}, False),  # https://zwdzwd.github.io/InfiniumAnnotation
-    ({"seqnames"}, True),  # GRanges: https://bioconductor.org/packages/GenomicRanges/
-    ({"length", "pileup"}, True),  # MACS's peaks.xls: https://macs3-project.github.io/MACS/docs/callpeak.html
-    ({"length", "summit", "tags"}, True),  # the same, before MACS 2
-    ({"genestartbp"}, True),  # BioMart: https://www.ensembl.org/info/data/biomart/
-    ({"chromosomename", "startposition"}, True),  # the same, through biomaRt
-    (
-        {"geneid", "chr", "start", "end", "strand"},
-        True,
-    ),  # SAF and featureCounts: https://subread.sourceforge.net
-)
+# Sets of plain headings, any of which gives a format away
+_HEADING_MARKS = {
+    # https://genome.ucsc.edu/FAQ/FAQformat.html, and https://zwdzwd.github.io/InfiniumAnnotation
+    "bed": [{"chromstart"}, {"txstart"}, {"cpgbeg"}],
+    # https://bioconductor.org/packages/GenomicRanges/
+    "granges": [{"seqnames"}],
+    # https://macs3-project.github.io/MACS/docs/callpeak.html; the second is from before MACS 2
+    "macs": [{"length", "pileup"}, {"length", "summit", "tags"}],
+    # https://www.ensembl.org/info/data/biomart/; the others are biomaRt's and annotables' exports
+    "biomart": [{"genestartbp"}, {"chromosomename", "startposition"}, {"ensgene", "entrez", "chr", "start"}],
+    # and featureCounts: https://subread.sourceforge.net
+    "saf": [{"geneid", "chr", "start", "end", "strand"}],
+}
+
+
+def marked_format(names: Iterable[Any]) -> str | None:
+    """The format that these headings give away."""
+    plain = set(map(plain_name, names))
+    return next((name for name, marks in _HEADING_MARKS.items() if any(map(plain.issuperset, marks))), None)
 
 
 def counts_from_one(names: Iterable[Any]) -> bool | None:
     """Whether the format with these headings counts positions from 1; None if the format is not known."""
-    plain = set(map(plain_name, names))
-    return next((one_based for marks, one_based in _FORMAT_MARKS if marks <= plain), None)
+    name = marked_format(names)
+    return None if name is None else name != "bed"
 
 
 def find_columns(names: Iterable[Any], aliases: Mapping[str, Sequence[str]]) -> dict[str, int]:
@@ -68,7 +72,9 @@ def position_columns(names: Iterable[Any]) -> list[Any]:
     return []
 
 
-def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like: bool) -> pd.DataFrame:
+def with_positions(
+    table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like: bool
+) -> pd.DataFrame:
     """The table with ``chrom``, ``start`` and ``end`` in place of its own position columns.
 
     ``one_based`` decides the base, or else the format. Where neither does and the numbers prove nothing,
@@ -89,9 +95,7 @@ def locate(table: pd.DataFrame, one_based: bool | None, where: Any, *, bed_like:
     placed = (codes >= 0) & ~np.isnan(starts + ends) & ~unmapped
     codes, chroms = pd.factorize(chrom.astype(object).where(placed))
     if one_based is None:
-        one_based = (
-            True if plain_name(names[1]) in SITE_NAMES else counts_from_one([table.index.name, *table])
-        )
+        one_based = plain_name(names[1]) in SITE_NAMES or counts_from_one([table.index.name, *table])
     if one_based is not None:
         shift = (int(one_based), 0)
     elif len(names) == 2:

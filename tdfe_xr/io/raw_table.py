@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from tdfe_xr.io.delimited import COMMENT, DelimitedFile, Row, filled, span, starts_section
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tdfe_xr.io.delimited import COMMENT, DelimitedFile, Row, filled, starts_section, used_width
 from tdfe_xr.io.files import PathLike, open_bytes
-from tdfe_xr.io.values import (
+from tdfe_xr.io.parsing import (
     PLAIN_NUMBER,
     find_decimal,
     is_missing,
@@ -38,15 +42,8 @@ class RawTable:
     notes: list[Row]  # the titles and comments around the table
     decimal: str | None  # the decimal mark, where the format settles it
 
-    @property
-    def first_row(self) -> Row:
-        """What a message shows of an unknown layout."""
-        return self.header
-
     def demote_header(self) -> None:
         """Make the first row data too. Every column must be text."""
-        import pyarrow as pa
-
         pairs = zip(self.header, self.columns, strict=True)
         self.columns = [pa.chunked_array([[cell], *column.chunks], pa.string()) for cell, column in pairs]
 
@@ -67,8 +64,6 @@ def read_raw_table(
     A matrix passes ``may_be_numbers``, which says by name which columns need not stay text; its rows
     must be complete. Without it every column is text, and rows may lack their last cells.
     """
-    import pyarrow.compute as pc
-
     with open_bytes(path) as stream:
         workbook = stream.read(4) in _WORKBOOKS
     raw = _read_workbook(path, worksheet) if workbook else _read_text(path, may_be_numbers)
@@ -117,7 +112,7 @@ def _find_header(path: PathLike, rows: list[Row]) -> int:
     above = rows[at - 1] if at else []
     commented = _is_comment(above) and above[0].startswith("#") and filled(above) >= max(width, 2)
     is_data = _has_numbers(row) and not _ID_HEADING.fullmatch(row[0])
-    if commented and is_data and span(above) == max(width, span(row)) and not _has_numbers(above):
+    if commented and is_data and used_width(above) == max(width, used_width(row)) and not _has_numbers(above):
         rows[at - 1] = [cell.strip("#' ") for cell in above]  # as bedtools and deepTools write it
         return at - 1
     return at
@@ -136,11 +131,10 @@ def _is_preamble(rows: list[Row], at: int) -> bool:
 def _data_rows(rows: list[Row]) -> list[Row]:
     """The rows that hold data, up to the next section."""
     table = takewhile(lambda row: not starts_section(row), rows)
-    return [row for row in table if span(row) and not _is_comment(row)]
+    return [row for row in table if used_width(row) and not _is_comment(row)]
 
 
 def _read_workbook(path: PathLike, worksheet: str | None) -> RawTable:
-    import pandas as pd
 
     calamine = require("python_calamine", "excel")
     try:
@@ -172,14 +166,15 @@ def _read_workbook(path: PathLike, worksheet: str | None) -> RawTable:
 
 
 def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> RawTable:
-    import pyarrow as pa
 
     file = DelimitedFile(path)
     at = _find_header(path, file.rows)
     header, body = file.rows[at], _data_rows(file.rows[at + 1 :])
-    if 2 * sum(len(row) == len(header) + 1 and span(row) > span(header) for row in body) > len(body):
+    if 2 * sum(len(row) == len(header) + 1 and used_width(row) > used_width(header) for row in body) > len(
+        body
+    ):
         header = _name_row_names(path, header, body[0])
-    width = max(span(header), Counter(map(len, body or [header])).most_common(1)[0][0])
+    width = max(used_width(header), Counter(map(len, body or [header])).most_common(1)[0][0])
     header = header[:width]
 
     def read(numbers: dict[int, Any]) -> list[Any]:
@@ -205,8 +200,6 @@ def _name_row_names(path: PathLike, header: Row, row: Row) -> Row:
 
 def _number_types(header: Row, body: list[Row], may_be_numbers: Callable[[str], bool]) -> dict[int, Any]:
     """The types of the columns that the parser can turn straight into numbers, to judge by the first rows."""
-    import pyarrow as pa
-
     rows = [row + [""] * len(header) for row in body]
     # The ids stay text, even behind an empty margin.
     ids = next((at for at, name in enumerate(header) if name or any(row[at] for row in rows)), 0)

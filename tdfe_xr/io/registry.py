@@ -59,3 +59,12 @@ CALLS = {
 
 # read_coverage, for files that are text
 TRACKS = {"bedgraph": bed.BEDGRAPH, "bed": bed.READS}
+
+# peaks=, annotate_genes and overlap
+INTERVALS = {
+    "granges": bed.GRANGES,
+    "macs": bed.MACS,
+    "biomart": bed.BIOMART,
+    "saf": bed.SAF,
+    "bed": bed.INTERVALS,
+}

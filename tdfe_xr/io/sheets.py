@@ -11,8 +11,8 @@ import pandas as pd
 
 from tdfe_xr import schema
 from tdfe_xr.io.files import PathLike
+from tdfe_xr.io.parsing import ID_NAME, is_missing, is_number, matches, tidy, to_annotation, to_labels
 from tdfe_xr.io.raw_table import RawTable, is_row_numbers, read_raw_table
-from tdfe_xr.io.values import ID_NAME, is_missing, is_number, matches, tidy, to_annotation, to_labels
 from tdfe_xr.messages import listing, warn
 
 Sheet: TypeAlias = PathLike | pd.DataFrame
@@ -60,7 +60,7 @@ def read_sheet(source: Sheet, ids: Collection[str] = ()) -> pd.DataFrame:
         warn(f"{source} has no header, so its columns are called {listing(raw.header)}. Add a header.")
     if ids:
         raw.take(~matches(raw.columns[0], "(?i:totals?:?)") | np.isin(raw.columns[0].to_pylist(), list(ids)))
-    sheet = _to_frame(source, raw, schema.SAMPLE)
+    sheet = _to_frame(raw, schema.SAMPLE)
     for name, column in zip(sheet.columns[1:], raw.columns[1:], strict=True):
         where = f"Column {name!r} of {source}"
         if sheet[name].dtype == float and (alike := _equal_as_numbers(column, sheet[name])):
@@ -125,11 +125,9 @@ def _check_levels(where: str, labels: pd.Series, has_na: bool) -> None:
 
 def read_feature_table(source: Sheet) -> pd.DataFrame:
     """Read a table of feature annotations, such as a probe manifest."""
-    return (
-        source
-        if isinstance(source, pd.DataFrame)
-        else _to_frame(source, read_raw_table(source), schema.FEATURE)
-    )
+    if isinstance(source, pd.DataFrame):
+        return source
+    return _to_frame(read_raw_table(source), schema.FEATURE)
 
 
 def read_file_sheet(source: Sheet) -> tuple[pd.DataFrame, list[Path]]:
@@ -229,29 +227,28 @@ def _names(raw: RawTable) -> list[str]:
     return [name or f"column_{at + 1}" for at, name in enumerate(raw.header)]
 
 
-def _to_frame(path: PathLike, raw: RawTable, dim: str) -> pd.DataFrame:
+def _to_frame(raw: RawTable, dim: str) -> pd.DataFrame:
     if len(raw.header) > 1 and is_row_numbers(raw.header[0], raw.columns[0]) and _holds_ids(raw, dim):
         del raw.header[0], raw.columns[0]
     raw.header[0] = raw.header[0] or ("" if dim in raw.header else dim)
     names = pd.Index(_names(raw))
     if names.has_duplicates:
         raise ValueError(
-            f"{path} has two columns called {listing(names[names.duplicated()].unique())}. "
+            f"{raw.path} has two columns called {listing(names[names.duplicated()].unique())}. "
             "Give it one header row, with a name for each column."
         )
     if not len(raw.columns[0]):
-        raise ValueError(f"{path} has a header but no rows. Export it again.")
+        raise ValueError(f"{raw.path} has a header but no rows. Export it again.")
     if unnamed := [name for name, given in zip(names[1:], raw.header[1:], strict=True) if not given]:
-        warn(f"{path} has columns with no name, now {listing(unnamed)}. Give it one full header row.")
+        warn(f"{raw.path} has columns with no name, now {listing(unnamed)}. Give it one full header row.")
     columns = {}
-    first_holds_ids = dim not in map(plain_name, names) and len(raw.columns[0].unique()) == len(
-        raw.columns[0]
-    )
+    is_unique = len(raw.columns[0].unique()) == len(raw.columns[0])
+    first_holds_ids = is_unique and dim not in map(plain_name, names)
     for name, column in zip(names, raw.columns, strict=True):
-        is_id = plain_name(name) in (_PATH, dim) or (name == names[0] and first_holds_ids)
-        columns[name] = (
-            to_labels(column) if is_id else to_annotation(name, column, genes=dim == schema.FEATURE)
-        )
+        if plain_name(name) in (_PATH, dim) or (name == names[0] and first_holds_ids):
+            columns[name] = to_labels(column)
+        else:
+            columns[name] = to_annotation(name, column, genes=dim == schema.FEATURE)
     return pd.DataFrame(columns, copy=False)
 
 

@@ -52,8 +52,8 @@ def _without_blas() -> int:
     return min([cores, *(int(limit) for limit in limits if limit.isdecimal() and int(limit) > 0)])
 
 
-def in_threads(function: Callable[[Any], Any], items: Sequence[Any], most: int | None = None) -> Iterator[Any]:
-    """`map`, in order, on up to ``most`` threads. They run little ahead, so that no results pile up."""
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any], most: int = 0) -> Iterator[Any]:
+    """`map`, in order, on up to ``most`` threads. They keep just ahead, so results do not pile up."""
     threads = min(allowed_threads(), len(items), most or len(items))
     if threads < 2:
         yield from map(function, items)

@@ -45,7 +45,7 @@ def test_genes_from_every_format(tmp_path, name):
     x = placed(
         *[("chr1", start, start + 1) for start in (99, 100, 400, 500, 1009)], ("chr2", 5, 6), (None, -1, -1)
     )
-    named = annotate_genes(x, tmp_path / "genes")
+    named = annotate_genes(x, tmp_path / "genes", format="bed" if name == "table" else None)
     assert named["gene"].values.tolist() == ["HOST; A", "HOST; A", "G2", "HOST; A", "HOST; A", None, None]
     assert named["gene_id"].values.tolist() == ["G1", "G1", "G2", "G1", "G1", None, None]
     np.testing.assert_array_equal(named["gene_distance"], [1, 0, 0, 0, 10, np.nan, np.nan])

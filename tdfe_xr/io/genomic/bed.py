@@ -1,28 +1,69 @@
-"""Text files of coverage: signal in a bedGraph, or reads in a BED file.
+"""BED and its relatives: as intervals, such as peaks, as signal in a bedGraph, or as reads.
 
 https://genome.ucsc.edu/goldenPath/help/bedgraph.html
 https://genome.ucsc.edu/FAQ/FAQformat.html#format1
 """
 
+from typing import NamedTuple
+
 from tdfe_xr import schema
-from tdfe_xr.io.formats import Format
+from tdfe_xr.io.formats import Format, places_of
 from tdfe_xr.io.genomic.bed_like import BedLike, Columns
-from tdfe_xr.io.genomic.intervals import interval_columns
+from tdfe_xr.io.genomic.gff import ID, NAME
+from tdfe_xr.io.positions import POSITION_NAMES, counts_from_one, find_columns, marked_format
 
 VALUE = "value"
+HEADINGS = {
+    **POSITION_NAMES,
+    NAME: ("genename", "symbol", "externalgenename", "hgncsymbol", "gene", "name2", "name"),
+    ID: ("geneid", "genestableid", "ensgene", "ensemblgeneid", "id"),
+}
+_BED_ORDER = (*schema.POSITION, NAME)
 
 
-def _positions(file: BedLike) -> Columns:
-    return {name: column for name, column in interval_columns(file).items() if name in schema.POSITION}
+class Layout(NamedTuple):
+    """The columns to read, and how their starts count."""
+
+    columns: Columns
+    one_based: bool
+
+
+def _columns(file: BedLike, order: tuple[str, ...] = _BED_ORDER) -> Columns:
+    """Where a file holds its intervals: as its header says, or else in this order."""
+    places = find_columns(file.header, HEADINGS)
+    if not set(schema.POSITION) <= set(places):
+        places = places_of([name for name in order if name != NAME or file.width > 3])
+    return {name: (at, int if name in (schema.START, schema.END) else str) for name, at in places.items()}
+
+
+def _one_based(name: str, order: tuple[str, ...] = _BED_ORDER) -> Format[BedLike, Layout]:
+    return Format(
+        lambda file: marked_format(file.header) == name, lambda file: Layout(_columns(file, order), True)
+    )
+
+
+def _is_bed(file: BedLike) -> bool:
+    """Whether there is no header, or one with BED's names or in BED's order."""
+    places = find_columns(file.header, POSITION_NAMES)
+    if len(places) < 3:
+        return (not file.header or file.follows_remark) and file.is_numeric(1, 2)
+    first = int(file.header[0] == "")  # after R's row names
+    in_order = list(places.values()) == [first, first + 1, first + 2]
+    return in_order or schema.CHROM in file.header or marked_format(file.header) == "bed"
+
+
+def _track(file: BedLike, **columns: tuple[int, type]) -> Layout:
+    positions = {name: _columns(file)[name] for name in schema.POSITION}
+    return Layout(positions | columns, bool(counts_from_one(file.header)))
 
 
 def _fourth(file: BedLike) -> int:
     """The place after the end, which a column of row names may have moved."""
-    return _positions(file)[schema.END][0] + 1
+    return _columns(file)[schema.END][0] + 1
 
 
 def _has_intervals(file: BedLike) -> bool:
-    return file.is_numeric(_positions(file)[schema.START][0], _positions(file)[schema.END][0])
+    return file.is_numeric(_columns(file)[schema.START][0], _columns(file)[schema.END][0])
 
 
 def _is_bedgraph(file: BedLike) -> bool:
@@ -45,7 +86,10 @@ def _lists_reads(file: BedLike) -> bool:
     return not file.is_numeric(name)
 
 
-BEDGRAPH: Format[BedLike, Columns] = Format(
-    _is_bedgraph, lambda file: {**_positions(file), VALUE: (_fourth(file), float)}
+GRANGES, MACS, BIOMART = map(_one_based, ("granges", "macs", "biomart"))
+SAF = _one_based("saf", (ID, *schema.POSITION))
+INTERVALS: Format[BedLike, Layout] = Format(_is_bed, lambda file: Layout(_columns(file), False))
+BEDGRAPH: Format[BedLike, Layout] = Format(
+    _is_bedgraph, lambda file: _track(file, value=(_fourth(file), float))
 )
-READS = Format(_lists_reads, _positions)
+READS = Format(_lists_reads, _track)

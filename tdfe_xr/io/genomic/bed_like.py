@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tdfe_xr import schema
-from tdfe_xr.io import values
+from tdfe_xr.io import parsing
 from tdfe_xr.io.chromosomes import POSITION_MASK
-from tdfe_xr.io.delimited import DelimitedFile, Row, span
+from tdfe_xr.io.delimited import DelimitedFile, Row, used_width
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.positions import position_columns
 from tdfe_xr.io.sheets import plain_name
@@ -19,7 +21,7 @@ from tdfe_xr.io.sheets import plain_name
 _REMARK = r'"?(#|```|track\s|browser\s|total\b)'
 _CHROMOSOME = re.compile(r"chr(\d+|[XYM])")
 _NUMBER = re.compile(r"-?\d[\d.,eE+\s]*")
-_MISSING = (*values.MISSING, ".")
+_MISSING = (*parsing.MISSING, ".")
 
 # For each column to read, its place in a row and its type. An int is a count or a position, so it is
 # never negative; a float may be missing; a str comes back as a categorical.
@@ -32,7 +34,7 @@ class BedLike:
     def __init__(self, path: PathLike) -> None:
         self.path = path
         self._file = file = DelimitedFile(path, re.compile(_REMARK, re.IGNORECASE), head_rows=500)
-        rows = [[cell.strip() for cell in row[: span(row)]] for row in file.rows]
+        rows = [[cell.strip() for cell in row[: used_width(row)]] for row in file.rows]
         data = [at for at, row in enumerate(rows) if _is_data(row) and not file.comment.match(row[0] + " ")]
         if not data:
             raise ValueError(
@@ -45,11 +47,13 @@ class BedLike:
         if file.separator == "\t" and len(self.rows[0]) == 10 and len(" ".join(self.rows[0]).split()) == 18:
             file.separator = " "  # modkit before 0.3 put spaces between its last columns
             self.rows = [" ".join(row).split() for row in self.rows]
-        self.first_row, self.width = self.rows[0], max(map(len, self.rows))
+        self.width = max(map(len, self.rows))
         self.header = _find_header(rows[: self._start], len(self.rows[0]))
         self.preamble = file.lines_above(self._start)
-        if self.preamble:  # files that were joined end to end repeat their header
-            file.comment = re.compile(rf"(?i:{_REMARK})|{re.escape(self.preamble[-1].strip())}\s*$")
+        above = next((line for line in reversed(self.preamble) if line.strip()), "")
+        self.follows_remark = file.comment.match(above) is not None
+        # Files that were joined end to end repeat their header.
+        file.comment = re.compile(rf"(?i:{_REMARK})|{re.escape(above.strip())}\s*$")
 
     def texts(self, place: int) -> list[str]:
         """The first values of a column."""
@@ -72,15 +76,13 @@ class BedLike:
         texts = self.texts(place)
         return bool(texts) and all(re.fullmatch(pattern, text, re.IGNORECASE) for text in texts)
 
-    def spans(self) -> pd.Series:
+    def interval_widths(self) -> pd.Series:
         """The third column less the second: in BED, each row's width."""
         is_whole = [len(row) > 3 for row in self.rows]  # a file may be cut in the middle of a number
         return (self.numbers(2) - self.numbers(1))[is_whole].dropna()
 
     def blocks(self, columns: Columns) -> Iterator[pd.DataFrame]:
         """Some columns of every row, a few megabytes of text at a time."""
-        import pyarrow as pa
-
         width = max(self.width, len(self.header))  # named columns may be empty in the first rows
         if (needed := max(place for place, _ in columns.values()) + 1) > width:
             raise ValueError(
@@ -89,23 +91,19 @@ class BedLike:
         arrow = {int: pa.int64(), float: pa.float64(), str: pa.dictionary(pa.int32(), pa.string())}
         types = {place: arrow[kind] for place, kind in columns.values()}
         for table, lines in self._file.blocks(self._start, width, types, pad=True, missing=_MISSING):
-            converted = {
-                name: self._convert(table[str(place)], name, kind, lines)
-                for name, (place, kind) in columns.items()
-            }
+            converted = {}
+            for name, (place, kind) in columns.items():
+                converted[name] = self._convert(table[str(place)], name, kind, lines)
             yield pd.DataFrame(converted, copy=False)
 
     def _convert(self, column: Any, name: str, kind: type, lines: Sequence[int]) -> Any:
         def refuse(wrong: np.ndarray, wanted: str) -> None:
             if wrong.any():
                 row = int(wrong.argmax())
-                text = column[row].as_py()
-                problem = (
-                    f"field {name!r} is empty" if text in (None, "") else f"{name} '{text}' is not {wanted}"
-                )
-                raise ValueError(
-                    f"{self.path}, line {lines[row]}: the {problem}. Correct or remove the line."
-                )
+                problem = f"{name} '{column[row]}' is not {wanted}"
+                if column[row].as_py() in (None, ""):
+                    problem = f"field {name!r} is empty"
+                raise ValueError(f"{self.path}, line {lines[row]}: the {problem}. Correct or remove it.")
 
         if kind is str:
             labels = column.to_pandas()
@@ -115,7 +113,7 @@ class BedLike:
                 refuse((labels == "").to_numpy(), "a name")
             return labels
         numbers = column.to_numpy()
-        if values.is_text(column):
+        if parsing.is_text(column):
             numbers, is_faulty = _to_numbers(column, kind)
             refuse(is_faulty, "a plain number")
         if kind is int:
@@ -132,8 +130,9 @@ def _is_data(row: Row) -> bool:
 
 def _find_header(above: list[Row], width: int) -> list[str]:
     """The plain names in the last row above the data that names positions, or else in the very last."""
-    # A lone # is no heading, and a row of units may stand below the header.
-    headings = [list(map(plain_name, row[row[0] == "#" :])) for row in reversed(above) if row]
+    above = [row[1:] if row[0] == "#" else row for row in above if row]
+    headings = [list(map(plain_name, row)) for row in reversed(above)]
+    # A row of units may stand below the header.
     header = next(filter(position_columns, headings), headings[0] if headings else [])
     if len(header) == width - 1:  # R leaves the column of row names unnamed
         header = ["", *header]
@@ -142,10 +141,8 @@ def _find_header(above: list[Row], width: int) -> list[str]:
 
 def _to_numbers(texts: Any, kind: type) -> tuple[np.ndarray, np.ndarray]:
     """Numbers with padding or decimal commas, and which texts are neither numbers nor missing."""
-    import pyarrow.compute as pc
-
     texts = pc.utf8_trim_whitespace(texts)
-    numbers, is_faulty = values.to_numbers(pc.replace_substring(texts, ",", "."), ".")
+    numbers, is_faulty = parsing.to_numbers(pc.replace_substring(texts, ",", "."), ".")
     if kind is int:  # R writes 100000 as 1e+05, but 12.000 may be twelve thousand
-        is_faulty |= values.matches(texts, r".*(?:,.*|\.[0-9]{3})")
-    return numbers.to_numpy(), is_faulty & ~values.matches(texts, r"\.")
+        is_faulty |= parsing.matches(texts, r".*(?:,.*|\.[0-9]{3})")
+    return numbers.to_numpy(), is_faulty & ~parsing.matches(texts, r"\.")

@@ -40,11 +40,10 @@ def read_calls(
 ) -> Calls:
     """Read the sites of one context and one modification. A bedGraph's values are left unscaled."""
     file = BedLike(path)
-    form = (
-        layout_of(CALLS, file, format, _REMEDY)
-        if format is None or isinstance(format, str)
-        else plain.from_columns(format)
-    )
+    if format is None or isinstance(format, str):
+        form = layout_of(CALLS, file, format, _REMEDY)
+    else:
+        form = plain.from_columns(format)
     wanted = {"context": context, "modification": modification_of(modification)}
     for field, defaults in {"context": ("CG", "all"), "modification": ("m",)}.items():
         if field not in form.places and wanted[field] not in defaults:

@@ -13,7 +13,7 @@ from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, merge_s
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.genomic.intervals import NAME, Intervals, describe, read_intervals, read_lengths
 from tdfe_xr.io.genomic.tracks import Features, Text, Track, open_track
-from tdfe_xr.io.registry import TRACKS
+from tdfe_xr.io.registry import INTERVALS, TRACKS
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.store.workspace import workspace
 from tdfe_xr.messages import check_choice, progress, warn
@@ -31,6 +31,7 @@ def read_coverage(
     *,
     format: str | None = None,
     peaks: Intervals | Sequence[Intervals] | None = None,
+    peaks_format: str | None = None,
     chrom_sizes: PathLike | Mapping[str, int] | None = None,
     min_mapq: int = 0,
     store: PathLike | None = None,
@@ -55,6 +56,9 @@ def read_coverage(
         Measure these in place of bins: a BED, narrowPeak or broadPeak file, or a DataFrame with ``chrom``,
         ``start`` and ``end``. They keep their order, and their names as ``peak``. The peaks of a list of
         such sets are merged where they overlap.
+    peaks_format
+        The format of the peaks, where their headings do not settle it: ``"bed"`` counts from 0, and
+        ``"granges"``, ``"macs"``, ``"biomart"`` and ``"saf"`` from 1.
     chrom_sizes
         The chromosomes to bin and their lengths, as a mapping or a chrom.sizes file. By default they come
         from the files; bedGraph and BED state none, so bins then end with the last signal.
@@ -74,6 +78,7 @@ def read_coverage(
     if not isinstance(bin_size, Real) or not 1 <= float(bin_size) <= _WIDEST_BIN or bin_size % 1:
         raise ValueError(f"bin_size={bin_size!r} must be a whole number of bases, such as 1000.")
     check_choice("format", format, (None, *TRACKS))
+    check_choice("peaks_format", peaks_format, (None, *INTERVALS))
     samples, paths = read_file_sheet(sheet)
     with workspace(store, overwrite) as work:
         genome, tracks = Genome(), [open_track(path, min_mapq, format) for path in paths]
@@ -88,7 +93,7 @@ def read_coverage(
             lengths = {code: genome.lengths[code] for code in chosen}
             table = _bins(genome, lengths or _extents(genome, tracks, int(bin_size)), int(bin_size))
         else:
-            table = _peaks(genome, peaks)
+            table = _peaks(genome, peaks, peaks_format)
         starts, ends = genome.spans(table)
         order = np.argsort(starts, kind="stable")
         features = Features(genome, starts[order], ends[order], tiled=peaks is None)
@@ -132,11 +137,11 @@ def _bins(genome: Genome, lengths: dict[int, int], bin_size: int) -> pd.DataFram
     return genome.table(np.concatenate(starts), np.concatenate(ends))
 
 
-def _peaks(genome: Genome, peaks: Any) -> pd.DataFrame:
+def _peaks(genome: Genome, peaks: Any, format: str | None) -> pd.DataFrame:
     several = isinstance(peaks, list | tuple | pd.Series)
     spans = []
     for source in peaks if several else [peaks]:
-        given = read_intervals(source)
+        given = read_intervals(source, format)
         starts, ends = genome.spans(given)
         genome.check_ends(ends, describe(source))
         if (starts == ends).any():
@@ -150,8 +155,5 @@ def _peaks(genome: Genome, peaks: Any) -> pd.DataFrame:
         table = genome.table(*merge_spans(*map(np.concatenate, zip(*spans, strict=True))))
         return table.sort_values([schema.CHROM, schema.START], ignore_index=True)
     table = genome.table(*spans[0])
-    return (
-        table.assign(peak=given[NAME].to_numpy())
-        if NAME in given and not given[NAME].isin(["", "."]).all()
-        else table
-    )
+    is_named = NAME in given and not given[NAME].isin(["", "."]).all()
+    return table.assign(peak=given[NAME].to_numpy()) if is_named else table

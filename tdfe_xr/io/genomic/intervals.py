@@ -1,41 +1,39 @@
 """Sets of genomic intervals: peaks, regions, genes and chromosome lengths."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from tdfe_xr import schema
 from tdfe_xr.io.files import PathLike
-from tdfe_xr.io.formats import places_of
-from tdfe_xr.io.genomic import gff
+from tdfe_xr.io.formats import layout_of
+from tdfe_xr.io.genomic import bed, gff
 from tdfe_xr.io.genomic.bed_like import BedLike
 from tdfe_xr.io.genomic.gff import ID, NAME
-from tdfe_xr.io.positions import POSITION_NAMES, counts_from_one, find_columns
-from tdfe_xr.messages import listing
+from tdfe_xr.io.positions import find_columns, marked_format
+from tdfe_xr.io.registry import INTERVALS
+from tdfe_xr.messages import check_choice, listing
 
 Intervals: TypeAlias = PathLike | pd.DataFrame
 
-_HEADINGS = {
-    **POSITION_NAMES,
-    NAME: ("genename", "symbol", "externalgenename", "hgncsymbol", "gene", "name2", "name"),
-    ID: ("geneid", "genestableid", "ensgene", "ensemblgeneid", "id"),
-}
+_REMEDY = "For peaks, that is peaks_format=. 'bed' counts from 0, and the others from 1."
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
 
 
-def read_intervals(source: Intervals) -> pd.DataFrame:
+def read_intervals(source: Intervals, format: str | None = None) -> pd.DataFrame:
     """``chrom``, ``start`` and ``end`` (zero-based, half-open), with ``name`` and ``id`` where given.
 
-    The source is a table, a BED-like file, or a GTF or GFF3 file, of which the genes are taken. Tables
-    count from 0, unless they have the headings of a format that counts from 1.
+    The source is a DataFrame, a BED-like file, or a GTF or GFF3 file, of which the genes are taken. A
+    DataFrame counts from 0, unless ``format`` or its headings are those of a format that counts from 1.
     """
+    check_choice("format", format, (None, *INTERVALS))
     if isinstance(source, pd.DataFrame):
-        return _from_table(source)
+        return _from_table(source, format)
     if gff.recognises(source):
         return _checked(gff.read_genes(source), source)
     file = BedLike(source)
-    table = pd.concat(interval_blocks(file, interval_columns(file)), ignore_index=True)
+    table = pd.concat(interval_blocks(file, layout_of(INTERVALS, file, format, _REMEDY)), ignore_index=True)
     return table.astype({name: object for name in (NAME, ID) if name in table})
 
 
@@ -44,26 +42,15 @@ def describe(source: Any) -> str:
     return "the given table" if isinstance(source, pd.DataFrame | pd.Series | Mapping) else str(source)
 
 
-def interval_columns(file: BedLike) -> dict[str, tuple[int, type]]:
-    """Where a file holds its intervals: as its header says, or else as in BED."""
-    places = find_columns(file.header, _HEADINGS)
-    if not set(_POSITION) <= set(places):
-        places = places_of([*_POSITION, NAME][: max(file.width, 3)])
-    return {
-        name: (place, int if name in (schema.START, schema.END) else str) for name, place in places.items()
-    }
-
-
-def interval_blocks(file: BedLike, columns: Mapping[str, tuple[int, type]]) -> Iterator[pd.DataFrame]:
+def interval_blocks(file: BedLike, layout: bed.Layout) -> Iterator[pd.DataFrame]:
     """A file's intervals, in blocks."""
-    return (_checked(_zero_based(block, file.header), file.path) for block in file.blocks(columns))
+    return (_checked(block, file.path, layout.one_based) for block in file.blocks(layout.columns))
 
 
-def _zero_based(table: pd.DataFrame, header: Iterable[Any]) -> pd.DataFrame:
-    return table.assign(**{schema.START: table[schema.START] - 1}) if counts_from_one(header) else table
-
-
-def _checked(table: pd.DataFrame, source: Intervals) -> pd.DataFrame:
+def _checked(table: pd.DataFrame, source: Intervals, one_based: bool = False) -> pd.DataFrame:
+    """The intervals as zero-based ones."""
+    if one_based:
+        table[schema.START] = table[schema.START] - 1
     if not len(table):
         raise ValueError(f"There are no intervals in {describe(source)}.")
     if (wrong := (table[schema.END] < table[schema.START]) | (table[schema.START] < 0)).any():
@@ -75,9 +62,9 @@ def _checked(table: pd.DataFrame, source: Intervals) -> pd.DataFrame:
     return table
 
 
-def _from_table(source: pd.DataFrame) -> pd.DataFrame:
+def _from_table(source: pd.DataFrame, format: str | None) -> pd.DataFrame:
     table = source.reset_index(allow_duplicates=True)
-    places = find_columns(table.columns, _HEADINGS)
+    places = find_columns(table.columns, bed.HEADINGS)
     if missing := [name for name in _POSITION if name not in places]:
         raise ValueError(
             f"The table of intervals lacks {listing(missing)}. It has {listing(source.columns)}."
@@ -87,7 +74,8 @@ def _from_table(source: pd.DataFrame) -> pd.DataFrame:
         table[NAME] = source.index.to_numpy()
     table = table.dropna(subset=_POSITION).reset_index(drop=True)
     table = table.astype({schema.CHROM: str, schema.START: "int64", schema.END: "int64"})
-    return _checked(_zero_based(table, source.columns), source)
+    format = format or marked_format(source.columns)
+    return _checked(table, source, one_based=format not in (None, "bed"))
 
 
 def read_lengths(source: PathLike | Mapping[str, int]) -> dict[str, int]:

@@ -191,12 +191,12 @@ class Text(Track):
         remedy = (
             "bigWig and BAM need no name. Use read_table for counts, and read_methylation for methylation."
         )
-        self.columns = layout_of(TRACKS, self.file, format, remedy)
-        self.counts_reads = bed.VALUE not in self.columns
+        self.layout = layout_of(TRACKS, self.file, format, remedy)
+        self.counts_reads = bed.VALUE not in self.layout.columns
 
     def spans(self, genome: Genome) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
         """Blocks of starts, ends and rows. A read is cut to its midpoint."""
-        for rows in interval_blocks(self.file, self.columns):
+        for rows in interval_blocks(self.file, self.layout):
             starts, ends = genome.spans(rows)
             if self.counts_reads:
                 starts = starts + (ends - starts) // 2

@@ -54,7 +54,7 @@ def save(obj: Stored, path: PathLike, *, overwrite: bool = False) -> None:
 
 def check_target(path: PathLike, overwrite: bool) -> Path:
     """Refuse a place that a store may not be written to, before any work is spent on it."""
-    target = _locate(path)
+    target = _resolve(path)
     if target.exists():
         if not overwrite:
             raise FileExistsError(f"{path} exists. Choose another path, or pass overwrite=True.")
@@ -83,7 +83,7 @@ def load(path: PathLike) -> Any:
     ValueError
         If a file of the store is missing, cut short or changed: now, or when that part is read.
     """
-    root = _locate(path)
+    root = _resolve(path)
     if not root.exists():
         raise FileNotFoundError(f"There is no store at {path}.")
     if not is_store(root):
@@ -120,7 +120,7 @@ def _previous(target: Path) -> Path:
     return target.with_name(f".{target.name}.previous")
 
 
-def _locate(path: PathLike) -> Path:
+def _resolve(path: PathLike) -> Path:
     if "://" in os.fspath(path):
         raise ValueError(f"{path} is a URL. Stores are saved to and loaded from a file system.")
     target = Path(path).expanduser().resolve()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tdfe_xr.io import values as text
+from tdfe_xr.io import parsing
 from tdfe_xr.io.formats import Format, check_columns, places_of
 from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
@@ -57,12 +57,12 @@ def _headed(
 
 def _has_header(raw: RawTable, count: int) -> bool:
     """Whether the first row is a header, and not a feature whose count is faulty."""
-    return not text.is_number(raw.header[count]) and (not raw.header[0] or is_annotation(raw.header[0]))
+    return not parsing.is_number(raw.header[count]) and (not raw.header[0] or is_annotation(raw.header[0]))
 
 
 def _is_star(raw: RawTable) -> bool:
     return len(raw.header) == 4 and (
-        raw.header[0] == "N_noFeature" or bool(text.matches(raw.columns[0], "N_noFeature").any())
+        raw.header[0] == "N_noFeature" or bool(parsing.matches(raw.columns[0], "N_noFeature").any())
     )
 
 
@@ -71,7 +71,7 @@ def _star(raw: RawTable) -> Layout:
 
 
 def _holds_numbers(column: Any) -> bool:
-    return bool(2 * text.matches(column, text.NUMBER_LIKE).sum() >= max(len(column), 1))
+    return bool(2 * parsing.matches(column, parsing.NUMBER_LIKE).sum() >= max(len(column), 1))
 
 
 def _is_htseq(raw: RawTable) -> bool:
@@ -128,5 +128,5 @@ def from_columns(raw: RawTable, columns: Sequence[str]) -> Layout:
     if "id" not in at or "count" not in at:
         raise ValueError(f"format= lists the columns {listing(columns)}, but needs 'id' and 'count'.")
     first = "".join(raw.header[at["count"] :][:1])
-    has_header = not (text.is_number(first) or first in text.MISSING)
+    has_header = not (parsing.is_number(first) or first in parsing.MISSING)
     return Layout("plain", at["id"], [at["count"]], at.get("length"), has_header=has_header)

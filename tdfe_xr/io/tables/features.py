@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
-from tdfe_xr.io.positions import UNPLACED, locate, position_columns
+from tdfe_xr.io.positions import UNPLACED, position_columns, with_positions
 from tdfe_xr.io.sheets import Sheet, read_feature_table
 from tdfe_xr.messages import listing, warn
 from tdfe_xr.steps.gene_names import STABLE_ID, without_versions
@@ -25,7 +25,9 @@ def join_features(notes: pd.DataFrame, source: Sheet, one_based: bool | None = N
         table = table.set_axis(_comparable(table.index, ids)).apply(_comparable, args=[ids])
     adds_positions = position_columns(table.columns) and not position_columns(notes.columns)
     if adds_positions:
-        table = locate(table, one_based, where, bed_like=position_columns(table)[0] == table.columns[0])
+        table = with_positions(
+            table, one_based, where, bed_like=position_columns(table)[0] == table.columns[0]
+        )
     elif schema.CHROM in notes:
         table = table.drop(columns=position_columns(table.columns))
     extra = match_features(table, ids).set_axis(notes.index)

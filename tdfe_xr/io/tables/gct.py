@@ -5,10 +5,12 @@ https://clue.io/connectopedia/gct_format
 
 from typing import Any
 
+import pyarrow.compute as pc
+
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.parsing import matches
 from tdfe_xr.io.raw_table import GCT_VERSIONS, RawTable
 from tdfe_xr.io.tables.layout import Layout
-from tdfe_xr.io.values import matches
 
 _NULL = -666
 
@@ -18,7 +20,6 @@ def _recognises(raw: RawTable) -> bool:
 
 
 def _without_nulls(column: Any) -> Any:
-    import pyarrow.compute as pc
 
     column = column.cast("string").fill_null("")
     return pc.if_else(matches(column, f"[-\u2212]{-_NULL}(?:[.,]0+)?"), "", column)

@@ -4,9 +4,9 @@ https://www.ncbi.nlm.nih.gov/geo/info/soft.html
 """
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.parsing import tidy
 from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.tables.layout import Fields, Layout
-from tdfe_xr.io.values import tidy
 from tdfe_xr.messages import listing
 
 _GEO_FIELDS = ("title", "source_name", "organism", "description", "platform_id")

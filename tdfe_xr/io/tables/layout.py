@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.parsing import text_column, to_annotation
 from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
-from tdfe_xr.io.values import text_column, to_annotation
 
 Fields = dict[str, dict[str, str]]  # the text of each annotation, by sample
 

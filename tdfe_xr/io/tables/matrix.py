@@ -11,14 +11,14 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.formats import layout_of
-from tdfe_xr.io.positions import locate
+from tdfe_xr.io.parsing import is_whole
+from tdfe_xr.io.positions import with_positions
 from tdfe_xr.io.raw_table import RawTable, read_raw_table
 from tdfe_xr.io.registry import TABLES
 from tdfe_xr.io.sheets import Sheet, read_sheet
 from tdfe_xr.io.tables.columns import Matrix, is_annotation, split_columns
 from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.layout import Layout
-from tdfe_xr.io.values import is_whole
 from tdfe_xr.messages import check_choice, listing
 from tdfe_xr.steps.matrix import from_matrix, match_sheet
 
@@ -86,11 +86,11 @@ def read_table(
         source = raw.path
         own = [_sample_id(name, layout, listed) for name in layout.samples]
         raw.header = [_sample_id(name, layout, listed) for name in raw.header]
-        matrix = split_columns(source, raw, {*listed, *own}, declared + layout.annotations, decimal)
+        matrix = split_columns(raw, {*listed, *own}, declared + layout.annotations, decimal)
         if layout.not_measured is not None and (absent := matrix.values == layout.not_measured).any():
             matrix.values = np.where(absent, np.nan, matrix.values)
         bed_like = isinstance(matrix.features.index, pd.RangeIndex)
-        matrix.features = locate(matrix.features, one_based, source, bed_like=bed_like)
+        matrix.features = with_positions(matrix.features, one_based, source, bed_like=bed_like)
         if bed_like and (unplaced := matrix.features[schema.CHROM].isna()).any():
             raise ValueError(f"Row {unplaced.argmax() + 1} of {source} has no position. Mend or remove it.")
         return matrix

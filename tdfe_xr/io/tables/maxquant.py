@@ -6,10 +6,10 @@ https://cox-labs.github.io/coxdocs/output_tables.html#protein-groups
 from dataclasses import replace
 
 from tdfe_xr.io.formats import Format
+from tdfe_xr.io.parsing import is_text, matches
 from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
 from tdfe_xr.io.tables.layout import Layout, one_measure, samples_matching
-from tdfe_xr.io.values import is_text, matches
 
 _SPACES = " ._"  # R and its packages put the other two in place of a space
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tdfe_xr.io import values as text
+from tdfe_xr.io import parsing
 from tdfe_xr.io.formats import layout_of
-from tdfe_xr.io.positions import locate
+from tdfe_xr.io.positions import with_positions
 from tdfe_xr.io.raw_table import RawTable, read_raw_table
 from tdfe_xr.io.registry import COUNT_FILES
 from tdfe_xr.io.sheets import Sheet, read_file_sheet
@@ -99,12 +99,10 @@ def read_quantifications(
         )
     values = stack[:, _STRANDEDNESS.index(strandedness or "unstranded")]
     is_summed = transcripts is not None or layout.sums_transcripts
-    # RSEM gives a transcript that is shorter than the fragments a length of 0.
-    abundance = (
-        values / np.maximum(stack[:, -1], 1)
-        if length_scaling and is_summed and layout.length is not None
-        else None
-    )
+    abundance = None
+    if length_scaling and is_summed and layout.length is not None:
+        # RSEM gives a transcript that is shorter than the fragments a length of 0.
+        abundance = values / np.maximum(stack[:, -1], 1)
     if transcripts is not None:
         gene_map = GeneMap(notes.index, transcripts)
         gene_map.warn_of_unmapped(values)
@@ -113,7 +111,7 @@ def read_quantifications(
         abundance = None if abundance is None else gene_map.sum(abundance)
     if abundance is not None:
         values, attrs["length_scaled"] = length_scaled(values, abundance), True
-    values = np.ascontiguousarray(values, dtype=np.int64 if text.is_whole(values) else float)
+    values = np.ascontiguousarray(values, dtype=np.int64 if parsing.is_whole(values) else float)
     notes = notes if features is None else join_features(notes, features)
     return from_matrix(values, samples, notes).assign_attrs(attrs)
 
@@ -138,8 +136,8 @@ def _read_file(path: Path, format: str | Sequence[str] | None, annotated: bool =
         raise ValueError(f"{path} has {len(raw.header)} columns, but {needed} are needed. Check its format.")
     if not layout.has_header:
         raw.demote_header()
-    raw.take(~text.matches(raw.columns[layout.ids], SUMMARY_ROWS))
-    ids = pd.Index(text.to_labels(raw.columns[layout.ids]), dtype=object, name=raw.header[layout.ids])
+    raw.take(~parsing.matches(raw.columns[layout.ids], SUMMARY_ROWS))
+    ids = pd.Index(parsing.to_labels(raw.columns[layout.ids]), dtype=object, name=raw.header[layout.ids])
     if not len(ids):
         raise ValueError(f"{path} has no counts. Count the sample again.")
     if ids.has_duplicates:
@@ -147,8 +145,10 @@ def _read_file(path: Path, format: str | Sequence[str] | None, annotated: bool =
             f"{path} lists {listing(ids[ids.duplicated()], 3)} twice. Give each feature one row."
         )
     names = {at: raw.header[at] for at in layout.annotations if annotated}
-    notes = {name: text.to_annotation(name, raw.columns[at], genes=True) for at, name in names.items()}
-    features = locate(pd.DataFrame(notes, index=range(len(ids))).set_axis(ids), None, path, bed_like=False)
+    notes = {name: parsing.to_annotation(name, raw.columns[at], genes=True) for at, name in names.items()}
+    features = with_positions(
+        pd.DataFrame(notes, index=range(len(ids))).set_axis(ids), None, path, bed_like=False
+    )
     return _Counts(layout, features, _numbers(raw, layout, ids))
 
 
@@ -157,17 +157,17 @@ def _numbers(raw: RawTable, layout: Layout, ids: pd.Index) -> np.ndarray:
     decimal = "."
     if not layout.whole:
         others = [at for at in range(len(raw.columns)) if at != layout.ids and at not in layout.annotations]
-        decimal, doubt = text.find_decimal([raw.columns[at] for at in others])
+        decimal, doubt = parsing.find_decimal([raw.columns[at] for at in others])
         if doubt and decimal == ",":
             raise ValueError(
                 f"In {raw.path}, the comma in {doubt} may set off decimals or thousands. "
                 "Use the file as its program wrote it."
             )
-    numbers = text.to_matrix([text.to_numbers(column, decimal)[0] for column in columns])
+    numbers = parsing.to_matrix([parsing.to_numbers(column, decimal)[0] for column in columns])
     wrong = ~((numbers >= 0) & (numbers < 2**53))
     if layout.whole:
         # A spreadsheet's 1.000 for a thousand would pass for 1.
-        wrong |= np.column_stack([~text.matches(column, _WHOLE_COUNT) for column in columns])
+        wrong |= np.column_stack([~parsing.matches(column, _WHOLE_COUNT) for column in columns])
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
-from tdfe_xr.io import values as text
+from tdfe_xr.io import parsing
 from tdfe_xr.io.raw_table import read_raw_table
 from tdfe_xr.io.sheets import Sheet, plain_name
 from tdfe_xr.messages import listing, warn
@@ -72,7 +72,9 @@ def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
     raw = read_raw_table(source)
     names = [plain_name(name) for name in raw.header]
     raw.demote_header()  # a header, if there is one, matches no transcript
-    columns = [text.to_labels(column, text.is_missing(column)).astype("string") for column in raw.columns]
+    columns = [
+        parsing.to_labels(column, parsing.is_missing(column)).astype("string") for column in raw.columns
+    ]
     return list(zip(names, columns, strict=True))
 
 

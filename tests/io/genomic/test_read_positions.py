@@ -65,6 +65,7 @@ PEAKS = {
     "GRanges": "seqnames|start|end|width|strand\nchr1|101|200|100|*\n",
     "GRanges as CSV": '"","seqnames","start","end","width","strand"\n"1","chr1",101,200,100,"*"\n',
     "GRanges with units": "seqnames|start|end\n|bp|bp\nchr1|101|200\n",
+    "annotables": "ensgene|entrez|symbol|chr|start|end\nG|7|p|chr1|101|200\n",
     "SAF": "GeneID|Chr|Start|End|Strand\np|chr1|101|200|+\n",
     "BED with a header": "chr|start|end|name\nchr1|100|200|p\n",
 }
@@ -75,6 +76,38 @@ def test_peaks_start_where_their_format_says(write, name):
     sheet = pd.DataFrame({"sample": ["a"], "path": [write("chr1|100|101|100\n", "a.bg")]})
     x = tx.read_coverage(sheet, peaks=write(PEAKS[name]))
     assert (x["start"].item(), x["end"].item(), x.item()) == (100, 200, 1)
+
+
+UNKNOWN = {
+    "unknown headings": ("where|from|to|label\nchr1|101|200|p\n", "granges"),
+    "an id first": ("#PeakID|chr|start|end\np|chr1|101|200\n", "saf"),
+    "an id first, no header": ("p|chr1|101|200\n", "saf"),
+    "zero-based": ("gene|chr|start|end\np|chr1|100|200\n", "bed"),
+}
+
+
+@pytest.mark.parametrize("name", UNKNOWN)
+def test_intervals_of_an_unknown_layout_are_refused_until_it_is_named(write, name):
+    text, format = UNKNOWN[name]
+    path, sheet = write(text), pd.DataFrame({"sample": ["a"], "path": [write("chr1|100|101|100\n", "a.bg")]})
+    with pytest.raises(ValueError, match=r"table\.txt has an unknown layout.*'granges'.*peaks_format="):
+        tx.read_coverage(sheet, peaks=path)
+    x = tx.read_coverage(sheet, peaks=path, peaks_format=format)
+    assert (x["start"].item(), x["end"].item()) == (100, 200)
+    with pytest.raises(ValueError, match="unknown layout"):
+        read_intervals(path)
+
+
+def test_genes_take_a_format_too(write):
+    path = write("gene|chr|start|end\nA|chr1|101|200\n")
+    with pytest.raises(ValueError, match="unknown layout"):
+        sites(99).tdfe.annotate_genes(path)
+    assert sites(99, 100).tdfe.annotate_genes(path, format="saf")["gene_distance"].values.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("above", ["", "track name=a type=bed\n", "# three short words\n\n", "Peaks\n"])
+def test_plain_bed_needs_no_format(write, above):
+    assert read_intervals(write(above + "chr1 100 200\n")).values.tolist() == [["chr1", 100, 200]]
 
 
 def test_a_frame_from_granges_is_one_based():

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tdfe_xr as tx
+from tdfe_xr.io import delimited
 from tdfe_xr.steps.labels import annotations
 
 CLEAN = "gene,symbol,Length,a,b\nG1,TP53,1200,10,1500\n001,NA,800,0,22\nNA,ACTB,990,7,12345\n"
@@ -138,6 +139,17 @@ def test_numbers(write, cells, decimal, expected):
 
 
 LONG = "gene\ta\tb\n" + "".join(f"G{row}\t{row}\t1\n" for row in range(300))
+
+
+@pytest.mark.parametrize("size", [1, 50])
+def test_blocks_of_any_size_give_one_table(write, monkeypatch, size):
+    text = "gene,note,a\n" + 'G,"two\nlines",1\n# a remark\nH,x,2\n\n' * 60 + "last,x,0.25\n"
+    expected = tx.read_table(write(text))
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", size)
+    assert tx.read_table(write(text)).identical(expected)
+    assert expected.values.ravel().tolist() == [1, 2] * 60 + [0.25]
+    with pytest.raises(ValueError, match=r"Line 302 .* 2 fields"):
+        tx.read_table(write(LONG + "last\t1"))
 
 
 def test_a_fraction_far_down_is_kept(write):

@@ -18,7 +18,7 @@ def _is_merged(file: BedLike) -> bool:
     # Merged CpGs run from C to G, one-based. Only their six decimals tell them from zero-based sites.
     return (
         _has_counts(file)
-        and bool((file.spans() == 1).all())
+        and bool((file.interval_widths() == 1).all())
         and file.holds(3, r"\d+[.,]\d{6}")
         and not (file.numbers(1).diff() == 1).any()
     )
@@ -34,7 +34,9 @@ def _is_report(file: BedLike) -> bool:
     )
 
 
-COVERAGE = fixed(lambda file: _has_counts(file) and (file.spans() == 0).all(), _COVERAGE, one_based=True)
+COVERAGE = fixed(
+    lambda file: _has_counts(file) and (file.interval_widths() == 0).all(), _COVERAGE, one_based=True
+)
 MERGED = fixed(_is_merged, _COVERAGE, one_based=True, merged=True)
 ZERO_BASED = fixed(lambda file: _has_counts(file) and lists_sites(file), _COVERAGE)
 REPORT = fixed(_is_report, "chrom start strand methylated unmethylated context", one_based=True)

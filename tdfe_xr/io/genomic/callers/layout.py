@@ -63,7 +63,7 @@ def fixed(evidence: Callable[[BedLike], bool], fields: str, **traits: Any) -> Fo
 
 def lists_sites(file: BedLike, narrowest: int = 1) -> bool:
     """Whether the second and third columns are the ends of single sites."""
-    widths = file.spans()
+    widths = file.interval_widths()
     return bool(len(widths) and widths.between(narrowest, WIDEST_SITE).mean() > 0.9)
 
 

@@ -88,7 +88,7 @@ def _bedgraph(file: BedLike) -> Layout:
     if any("methylation counts" in line for line in file.preamble):
         raise ValueError(f"{file.path} holds depths, not levels. Run MethylDackel without --counts.")
     # Some write the one-based position twice, which no zero-based site can be.
-    return Layout(in_order("chrom start end level"), one_based=bool((file.spans() == 0).all()))
+    return Layout(in_order("chrom start end level"), one_based=bool((file.interval_widths() == 0).all()))
 
 
 NAMED: Format[BedLike, Layout] = Format(lambda file: _from_header(file) is not None, _named)

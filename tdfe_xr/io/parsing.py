@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tdfe_xr.messages import warn
 
@@ -32,8 +34,6 @@ def tidy(cell: str) -> str:
 
 def text_column(texts: Sequence[str]) -> Any:
     """Python strings as an Arrow column."""
-    import pyarrow as pa
-
     return pa.chunked_array([texts], pa.string())
 
 
@@ -44,16 +44,11 @@ def is_text(texts: Any) -> bool:
 
 def matches(texts: Any, pattern: str) -> np.ndarray:
     """Which cells of an Arrow column match a pattern in full."""
-    import pyarrow.compute as pc
-
     return pc.match_substring_regex(texts, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
 
 
 def is_missing(texts: Any) -> np.ndarray:
     """Which cells of an Arrow column stand for no value."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     if not is_text(texts):
         return pc.is_null(texts, nan_is_null=True).to_numpy(zero_copy_only=False)
     return pc.is_in(texts, pa.array(MISSING)).to_numpy(zero_copy_only=False)
@@ -65,9 +60,6 @@ def _grouped(mark: str) -> str:
 
 def find_decimal(columns: Sequence[Any]) -> tuple[str, str | None]:
     """The decimal mark of these text columns, and a cell such as 1,234 if that is only a guess."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     texts = pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
     doubt = None
     for mark, other in (",.", ".,"):
@@ -89,9 +81,6 @@ def find_decimal(columns: Sequence[Any]) -> tuple[str, str | None]:
 
 def to_numbers(texts: Any, decimal: str) -> tuple[Any, np.ndarray]:
     """A text column as Arrow floats, and which of its cells are neither numbers nor missing."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     missing = is_missing(texts)
     swapped = pc.replace_substring(texts, ",", ".") if decimal == "," else texts
     if decimal == "." or not pc.any(pc.match_substring(texts, ".")).as_py():
@@ -114,8 +103,6 @@ def is_whole(values: np.ndarray) -> bool:
 
 def to_matrix(columns: Sequence[Any]) -> np.ndarray:
     """Arrow columns of numbers as one row-major array: integers if all are whole, NaN where missing."""
-    import pyarrow as pa
-
     table = pa.table(list(columns), names=[str(number) for number in range(len(columns))])
     integers = all(column.type == pa.int64() and not column.null_count for column in columns)
     values, start, whole = np.empty(table.shape, np.int64 if integers else float), 0, not integers
@@ -128,8 +115,6 @@ def to_matrix(columns: Sequence[Any]) -> np.ndarray:
 
 def to_labels(texts: Any, missing: np.ndarray | None = None) -> pd.Series:
     """A text column as Python strings, with None where ``missing``."""
-    import pyarrow.compute as pc
-
     labels = texts.to_numpy(zero_copy_only=False)
     for row in np.flatnonzero(~pc.string_is_ascii(texts).to_numpy(zero_copy_only=False)):
         labels[row] = tidy(labels[row])
