@@ -1,1 +1,1 @@
-"""Readers and writers, one module for each family of formats."""
+"""Readers and writers. `delimited` parses all text, and `registry` lists every format."""

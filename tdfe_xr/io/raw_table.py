@@ -170,10 +170,9 @@ def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> 
     file = DelimitedFile(path)
     at = _find_header(path, file.rows)
     header, body = file.rows[at], _data_rows(file.rows[at + 1 :])
-    if 2 * sum(len(row) == len(header) + 1 and used_width(row) > used_width(header) for row in body) > len(
-        body
-    ):
-        header = _name_row_names(path, header, body[0])
+    longer = [row for row in body if len(row) == len(header) + 1 and used_width(row) > used_width(header)]
+    if header and 2 * len(longer) > len(body):
+        header = _name_row_names(path, header, longer[0])
     width = max(used_width(header), Counter(map(len, body or [header])).most_common(1)[0][0])
     header = header[:width]
 

@@ -21,6 +21,12 @@ def test_a_chromosome_may_have_any_number(tmp_path):
     assert tx.read_methylation(listing(tmp_path / "a")).values.ravel().tolist() == [0, 0.5]
 
 
+def test_a_short_row_below_a_short_header_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text(",a\nb\nG1,1,2\nG2,3,4\n")
+    with pytest.warns(tx.TdfeWarning, match="one field short"), pytest.raises(ValueError, match="Line 2 "):
+        tx.read_table(tmp_path / "t.csv")
+
+
 def with_depth(path):
     path.with_name("reads").write_text("gene,a\nG,1\n")
     return tx.read_table(path.with_name("reads"), depth=path)
@@ -30,6 +36,8 @@ def with_depth(path):
     ("read", "text", "message"),
     [
         (tx.read_table, "chrom,start,end,a\n1.5,1,inf,1\n", "'inf', which is not a position"),
+        (tx.read_table, "[Assay]\n\nA\nB\n", "no samples"),
+        (tx.read_table, "a1,a2,?\n1,2,3\n", "a sample or the feature ids"),
         (with_depth, "gene,a\nG,1e12\n", "whole numbers of reads"),
         (tx.read_quantifications, "sample,path\na,~$lock.xlsx\n", "There is no file"),
         (tx.read_quantifications, f"sample,path\na,{'x' * 300}\n", "There is no file"),

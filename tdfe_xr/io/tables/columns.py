@@ -123,8 +123,8 @@ def _id_column(raw: RawTable, listed: Collection[str]) -> int | None:
         return 0
     if names[0] not in listed and not _holds_numbers(raw.columns[0]):
         return 0
-    others = [at for at, name in enumerate(names) if name and _ID.fullmatch(plain_name(name))]
-    others = [at for at in others if names[at] not in listed]
+    plain = list(map(plain_name, names))
+    others = [at for at, name in enumerate(plain) if name and _ID.fullmatch(name) and names[at] not in listed]
     shapes = [re.sub(r"\d+", "0", name) for name in names]
     first = raw.columns[0]
     if names[0] in listed or shapes[0] in shapes[1:] or not parsing.matches(first, "[0-9]+").all():
