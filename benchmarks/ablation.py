@@ -34,7 +34,6 @@ PARTS = {
     "no common shift": (passes, "common_shift", lambda along, _: 0 * along[0]),
     "no group noise": (statistic, "fit_group_noise", without_group_noise),
     "no leverage": (statistic, "fit_leverage", lambda *_: None),
-    "SD of 1": (null, "widest_sd", lambda *_: 1.0),
     "no far tail": (null, "tail_exponent", lambda *_: 1.0),
 }
 CHANGES = [
@@ -49,8 +48,9 @@ CHANGES = [
     {"SIGNAL_ALONG_FACTOR": 0.1},
     {"PAST_CHANCE": 1e-9},
     {"PAST_CHANCE": 0.2},
+    {"CHANCE_SHARE": 0},  # an SD of 1
+    {"CHANCE_SHARE": 1},
     {"UNSEEN_LEAD": 0},
-    {"SHUFFLES": 0},
     {"SHUFFLES": 4},
     {"LARGEST_EXPONENT": 1},
     {"MOST_OVERLAP": 0.99},
@@ -63,7 +63,7 @@ CHANGES = [
         },
     },
 ]
-DRAWS = {"null": 30, "rare": 4, "sparse": 4, "dense": 4, "copied": 4}
+DRAWS = {"null": 24, "rare": 4, "sparse": 8, "dense": 3, "copied": 3}
 
 
 def small_noisy_group(seed):

@@ -77,7 +77,7 @@ def test_dense_signal_holds_the_error_rate():
 
 def test_a_split_along_a_factor_that_cannot_be_removed_widens_the_sd():
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(5000, 4)) + np.outer(rng.normal(size=5000), [1, -1, 3, 1])
+    values = rng.normal(size=(5000, 4)) + np.outer(rng.normal(size=5000), [1, -1, 2.2, 1])
     asked = run(two_groups(values, 2)).tdfe.params["optimize_sd"]
     assert asked["hidden_factors"] == 0 and asked["sd_bounded"]
     assert 1.05 < asked["sd"] == asked["chance_sd"] < asked["flattest_sd"]

@@ -156,7 +156,9 @@ def describe_sd(asked: dict[str, Any]) -> str:
     if asked["sd_request"] is not None:
         how = asked["sd_request"] if isinstance(asked["sd_request"], str) else "fixed"
     elif asked["statistic"] == schema.CALIBRATED:
-        how = "optimised, " + ("not bounded" if asked["sd"] == asked["flattest_sd"] else "bounded")
+        how = "optimised, " + (
+            "bounded" if asked.get("sd_bounded", asked["sd"] != asked["flattest_sd"]) else "not bounded"
+        )
     else:
         how = "optimised"
     return how + ", but the fit failed" * asked["sd_fit_failed"]

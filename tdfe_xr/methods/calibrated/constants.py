@@ -30,10 +30,11 @@ FACTOR_SHARE_OF_DF = 1 / 3  # ablated
 TUKEY = 4.685  # 95% efficiency on Gaussian noise (Holland and Welsch, 1977)
 CLEAR_LOADING = 4  # in units of noise; ablated
 SIGNAL_ALONG_FACTOR = 1.0  # the share of unexplained signal that may lie along a factor; ablated
-PAST_CHANCE = 0.04  # the P at which an imbalance is as likely to be signal as chance; ablated
+PAST_CHANCE = 0.04  # the P at which an imbalance or a width is as likely to be signal as chance; ablated
 
 # The null
 
+CHANCE_SHARE = 0.4  # of an excess variance that chance could well explain; ablated
 UNSEEN_LEAD = 0.5  # the share of variance that a factor is taken to have at 1 degree of freedom; ablated
 SHUFFLES = 24  # ablated
 MOST_OVERLAP = 0.3  # of a shuffle with the true labels, as a squared correlation; ablated

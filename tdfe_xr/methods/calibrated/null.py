@@ -2,14 +2,16 @@
 
 SD
 --
-The SD is the one at which the histogram of 1 - P is flattest, as in the paper and in Efron's empirical
-null. Many small real effects widen the scores just as an unlucky split does, so the SD is kept between 1
-and the width that chance typically adds:
+The histogram of 1 - P is flattest at some SD, as in the paper and in Efron's empirical null. But many small
+real effects widen the scores just as a split along an unremoved factor does. So the SD in use lies between
+1 and the flattest, by how well chance explains the excess variance v = flattest^2 - 1:
 
-    sqrt(1 + (lead + UNSEEN_LEAD / df^2) / df).
+    SD^2 = 1 + CHANCE_SHARE v P / (P + PAST_CHANCE).
 
-``lead`` is the share of the residual variance by which the first component exceeds an even part. With very
-few degrees of freedom the residuals cannot show that share, and a typical one takes its place.
+P is the chance of so wide a split: the tail of chi-square at 1 + v / lead, where ``lead`` is the share of
+the residual variance by which the first component exceeds an even part. With very few degrees of freedom
+the residuals cannot show that share, so UNSEEN_LEAD / df^2 is added to it. Where samples are independent,
+or the groups plainly differ, the SD is 1.
 
 Far tail
 --------
@@ -67,7 +69,7 @@ class CalibratedScores(Scores):
 
     statistic = schema.CALIBRATED
     df: np.ndarray
-    widest_sd: float
+    lead: float
     tail_exponent: float
 
     def search(self, ranked: SortedScores) -> Search:
@@ -77,7 +79,7 @@ class CalibratedScores(Scores):
         return search.sd if settings.sd == FLATTEST else self._bounded(search.sd)
 
     def _bounded(self, sd: float) -> float:
-        return min(max(sd, 1.0), self.widest_sd)
+        return bounded_sd(sd, self.lead, self.n_directions)
 
     def _student_sd(self, null: Null) -> float:
         return self._bounded(null.sd) if null.settings.sd == FLATTEST else null.sd
@@ -101,16 +103,20 @@ class CalibratedScores(Scores):
         above = np.count_nonzero(pvalues > constants.STOREY_LAMBDA) + 1
         share = constants.NULL_MARGIN * above / (null.n_tested * (1 - constants.STOREY_LAMBDA))
         return {
-            "chance_sd": self.widest_sd,
-            "sd_bounded": is_default and null.sd != null.flattest_sd,
+            "chance_sd": self._bounded(null.flattest_sd),
+            "sd_bounded": is_default and f"{null.sd:.2f}" != f"{null.flattest_sd:.2f}",
             "tail_exponent": self.tail_exponent if null.settings.is_optimised else 1.0,
             "null_share": min(share, 1.0) if is_default else 1.0,
         }
 
 
-def widest_sd(lead: float, df: int) -> float:
-    """The SD that an imbalance in factors which were not removed typically gives the scores."""
-    return float(np.sqrt(1 + (lead + constants.UNSEEN_LEAD / df**2) / df))
+def bounded_sd(flattest: float, lead: float, n_directions: int) -> float:
+    """The part of the flattest SD that is put down to chance."""
+    excess = max(flattest**2 - 1, 0)
+    by_chance = special.chdtrc(n_directions, n_directions * (1 + excess / lead))
+    return float(
+        np.sqrt(1 + constants.CHANCE_SHARE * excess * by_chance / (by_chance + constants.PAST_CHANCE))
+    )
 
 
 def tail_exponent(rotated: Rotated, variance: Variance, solver: Solver, blocks: np.ndarray) -> float:

@@ -68,7 +68,7 @@ def score(
     }
     directions, df = model.directions(rows.shape[1]), columns.pop(_DF)
     return null.CalibratedScores(
-        columns, directions, solver.tested, record, df, null.widest_sd(lead, model.df), exponent
+        columns, directions, solver.tested, record, df, lead + constants.UNSEEN_LEAD / model.df**2, exponent
     )
 
 
