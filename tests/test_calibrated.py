@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_same_statistics, false_share, gaussian, hits, negative_binomial, power, run
+from matplotlib.figure import Figure
 from scipy import stats
 
 import tdfe_xr as tx
@@ -135,7 +136,7 @@ def test_the_flattest_sd_gives_the_short_list():
     assert short.sd == default.tdfe.params["optimize_sd"]["flattest_sd"] > 4
     assert "optimised, bounded" in default.tdfe.summary()
     assert f"Stand out:  {count(short):,} of them" in default.tdfe.summary()
-    title = default.tdfe.pl.sd()[0].get_title()
+    title = default.tdfe.pl.sd(ax=Figure().subplots(1, 2))[0].get_title()
     assert "bounded" in title and f"{count(short):,} of {count(default):,}" in title
 
 

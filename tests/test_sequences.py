@@ -133,7 +133,7 @@ class Analysis(RuleBasedStateMachine):
             self.obj = x.tdfe.to_anndata().tdfe.decompose(self.method, **fold)
         else:
             self.obj = self.fold(x).tdfe.decompose(self.method)
-        self.harmed, self.scored_order = False, None
+        self.harmed = self.scored = False
 
     def teardown(self):
         if hasattr(self, "folder"):
@@ -157,8 +157,7 @@ class Analysis(RuleBasedStateMachine):
             long = self.obj["data"].compute().to_dataframe().reset_index()
             values = long.pivot(index="feature", columns="sample", values="data")
             sheet = long.groupby("sample")[["group", "donor"]].first()
-        # A method may shuffle the samples by position, so they go in the order in which they were scored.
-        fit = self.fold(tx.from_matrix(values[self.scored_order], sheet)).tdfe.decompose(self.method)
+        fit = self.fold(tx.from_matrix(values, sheet)).tdfe.decompose(self.method)
         return fit.tdfe.optimize_sd(CONTRAST).tdfe.select().tdfe.table()
 
     @rule(
@@ -174,10 +173,9 @@ class Analysis(RuleBasedStateMachine):
             for number in range(handlings):
                 self.harmed |= number == harm_at
                 self.apply(HARMFUL if number == harm_at else HARMLESS, rng)
-            if rescore or self.scored_order is None:
+            if rescore or not self.scored:
                 self.obj = self.obj.tdfe.optimize_sd(CONTRAST)
-                scored = self.obj.tdfe.to_xarray() if isinstance(self.obj, ad.AnnData) else self.obj
-                self.scored_order = list(scored["sample"].values.ravel())
+                self.scored = True
             self.obj = self.obj.tdfe.select()
             table = self.obj.tdfe.table()
         except ValueError as error:

@@ -73,7 +73,16 @@ class CalibratedScores(Scores):
     tail_exponent: float
 
     def search(self, ranked: SortedScores) -> Search:
-        return ranked.search(ranked.roughness)
+        """A noisy curve has its lowest point by luck, so this is the mean of all that are about as low."""
+        search = ranked.search(ranked.roughness)
+        if search.on_edge:
+            return search
+        places, squares = np.log(search.candidates), np.nan_to_num(search.objective**2, nan=np.inf)
+        # The counts' Poisson noise gives the squared roughness this sampling error.
+        least, poisson = squares.min(), ranked.bins / len(ranked.sizes)
+        error = np.sqrt(2 * poisson * (2 * least + poisson) / ranked.bins)
+        weights = np.exp((least - squares) / error) * np.gradient(places)
+        return search._replace(sd=float(np.exp(np.average(places, weights=weights))))
 
     def optimised(self, search: Search, settings: Settings) -> float:
         return search.sd if settings.sd == FLATTEST else self._bounded(search.sd)
