@@ -1,6 +1,7 @@
 """False hits and power on real cohorts, beside limma, edgeR, DESeq2, edgepython and DSS on the same draws.
 
-python benchmarks/calibration.py [whole] [confirmation] [truth] [--draws 20] [--seed 1000] [--methods ...]
+python benchmarks/calibration.py [whole] [confirmation] [truth] [--draws 20] [--seed 1000]
+                                 [--methods calibrated limma ...] [--counts-only]
 
 Seeds below 1000, and the cohorts in draws.DEVELOPED_ON, were used to develop the method.
 """
@@ -69,10 +70,14 @@ def against_rest(found, rest):
     }
 
 
-def whole(methods, seeds):
+def cohorts_among(names, counts_only):
+    return [name for name in names if not counts_only or cohorts.study(name).kind == cohorts.COUNTS]
+
+
+def whole(methods, seeds, counts_only):
     rows = [
         {"experiment": name, "method": method, "hits": np.count_nonzero(found.padj < FDR)}
-        for name in EXPERIMENTS
+        for name in cohorts_among(EXPERIMENTS, counts_only)
         for method in methods
         for found in run(method, [cohorts.study(name)])
     ]
@@ -82,9 +87,9 @@ def whole(methods, seeds):
         show("Over limma's", table.div(table["limma"], axis=0).agg(["median", "min"]).reset_index())
 
 
-def confirmation(methods, seeds):
+def confirmation(methods, seeds, counts_only):
     rows = []
-    for name in CONFIRMED_ON:
+    for name in cohorts_among(CONFIRMED_ON, counts_only):
         for n in draws.SIZES:
             drawn, others = zip(*(draws.split(name, n, seed) for seed in seeds), strict=True)
             rests = peers.run("limma", others)
@@ -106,9 +111,10 @@ def family_of(setting):
     return "held out" if setting.startswith(draws.HELD_OUT) else "developed on"
 
 
-def truth(methods, seeds, settings=draws.SETTINGS):
-    rows = []
-    for setting in settings:
+def truth(methods, seeds, counts_only):
+    rows, names = [], cohorts_among((*draws.DEVELOPED_ON, *draws.HELD_OUT), counts_only)
+    settings = [setting for setting, (_, name, _) in draws.COHORTS.items() if name in names]
+    for setting in settings if counts_only else draws.SETTINGS:
         for shape in draws.shapes_of(setting):
             made = [draws.draw(setting, shape, seed) for seed in seeds]
             labels = {"family": family_of(setting), "setting": setting, "kind": made[0].kind, "shape": shape}
@@ -140,10 +146,11 @@ def main():
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--methods", nargs="+", default=["calibrated", *filter(peers.available, KINDS)])
+    parser.add_argument("--counts-only", action="store_true", help="where all the peers apply")
     options = parser.parse_args()
     warnings.simplefilter("ignore", tx.TdfeWarning)
     for part in options.parts:
-        parts[part](options.methods, range(options.seed, options.seed + options.draws))
+        parts[part](options.methods, range(options.seed, options.seed + options.draws), options.counts_only)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from scipy import stats
 
 import tdfe_xr as tx
 from tdfe_xr.methods.sd import SortedScores
+from tdfe_xr.steps import state
 
 BRAIN = ("group", "B", "A")
 
@@ -113,9 +114,10 @@ def seqc():
     deseq = deseq.reindex(x.feature.values)
     theirs = {"selected": deseq["padj"] < 0.01, "tested": deseq["stat"].notna(), "zscore": deseq["stat"]}
     theirs |= {"effect": deseq["log2fc"], "pvalue": deseq["padj"], "neg_log10_p": deseq["stat"].abs()}
-    fits["DESeq2"] = fits["calibrated"].assign(
+    borrowed = fits["calibrated"].assign(
         {name: ("feature", column.values) for name, column in theirs.items()}
     )
+    fits["DESeq2"] = state.amend(borrowed, "optimize_sd", n_tested=int(theirs["tested"].sum()))
 
     rows, taqman = [], taqman_changes()
     for name, fit in fits.items():
