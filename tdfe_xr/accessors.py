@@ -1,13 +1,12 @@
 """The ``.tdfe`` accessors. Each method is a plain function from another module, bound to the object."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import xarray as xr
 from anndata import AnnData, register_anndata_namespace
 
 from tdfe_xr import schema
+from tdfe_xr.binding import Accessor, HasKeys, Reader, method, on_tree
 from tdfe_xr.downstream import within
 from tdfe_xr.downstream.enrich import enrich
 from tdfe_xr.downstream.rankings import rank_genes_groups, ranking, rankings
@@ -25,97 +24,50 @@ from tdfe_xr.steps.decompose import decompose
 from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.permutation import permutation_check
-from tdfe_xr.steps.restore import restored
 from tdfe_xr.steps.select import select
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A method that hands the object itself to ``function``."""
-
-    @wraps(function)
-    def method(self: "_Accessor", *args: Any, **options: Any) -> Any:
-        return function(self._obj, *args, **options)
-
-    return method
-
-
-def _on_xarray(function: Callable[..., Any], *, as_it_is: bool = False) -> Callable[..., Any]:
-    """A method that reads a result, which may be masked or transposed. An AnnData's is under ``key=``."""
-
-    @wraps(function)
-    def method(self: "_Accessor", *args: Any, **options: Any) -> Any:
-        obj = self._obj
-        if isinstance(obj, AnnData):
-            obj = interchange.to_xarray(obj, key=options.pop("key", schema.KEY), copy=False)
-        elif isinstance(obj, xr.DataTree):
-            obj = layers.one_layer(obj)
-        return function(obj if as_it_is else restored(obj), *args, **options)
-
-    return method
-
-
-def _on_tree(function: Callable[..., Any], for_layer: Callable[..., Any]) -> Callable[..., Any]:
-    """A method for a whole tree. One of its layers acts as a Dataset does."""
-
-    @wraps(function)
-    def method(self: "_Accessor", *args: Any, **options: Any) -> Any:
-        if self._obj.children:
-            return function(self._obj, *args, **options)
-        return for_layer(layers.one_layer(self._obj), *args, **options)
-
-    return method
-
-
-class _Accessor:
-    # xarray and anndata cache accessors, so these hold the object and nothing else.
-    def __init__(self, obj: Any) -> None:
-        self._obj = obj
-
-
-class Plots(_Accessor):
+class Plots(Accessor):
     """``.tdfe.pl``. Each plot returns what it drew, and shows nothing by itself."""
 
-    def __init__(self, obj: Any) -> None:
-        super().__init__(layers.root_of(obj) if isinstance(obj, xr.DataTree) and obj.children else obj)
-
-    sd = _on_xarray(diagnostics.sd)
-    permutations = _on_xarray(diagnostics.permutations)
-    overview = _on_xarray(diagnostics.overview)
-    samples = _on_xarray(decomposition.samples)
-    vectors = _on_xarray(decomposition.vectors)
-    variance = _on_xarray(decomposition.variance)
-    core = _on_xarray(decomposition.core)
-    layers = _on_xarray(decomposition.layers)
-    ma = _on_xarray(features.ma)
-    volcano = _on_xarray(features.volcano)
-    heatmap = _on_xarray(features.heatmap)
-    manhattan = _on_xarray(genome.manhattan)
-    region = _on_xarray(genome.region)
-    enrichment = _on_xarray(enrichment.enrichment)
+    sd = Reader(diagnostics.sd)
+    permutations = Reader(diagnostics.permutations)
+    overview = Reader(diagnostics.overview)
+    samples = Reader(decomposition.samples)
+    vectors = Reader(decomposition.vectors)
+    variance = Reader(decomposition.variance)
+    core = Reader(decomposition.core)
+    layers = Reader(decomposition.layers)
+    ma = Reader(features.ma)
+    volcano = Reader(features.volcano)
+    heatmap = Reader(features.heatmap)
+    manhattan = Reader(genome.manhattan)
+    region = Reader(genome.region)
+    enrichment = Reader(enrichment.enrichment)
 
 
-class _Results(_Accessor):
+class AnnDataPlots(Plots, HasKeys):
+    """``.tdfe.pl`` on an AnnData, where each plot also takes ``key=``."""
+
+
+class _Results(Accessor):
     """What every interface does with a result."""
 
-    components = _on_xarray(components)
-    table = _on_xarray(results.table)
-    summary = _on_xarray(results.summary)
-    tucker = _on_xarray(results.tucker)
-    permutation_check = _on_xarray(permutation_check)
-    save = _on_xarray(store.save, as_it_is=True)
-    select_within = _on_xarray(within.select_within)
-    enrich = _on_xarray(enrich)
-    ranking = _on_xarray(ranking)
-    rankings = _on_xarray(rankings)
-    regions = _on_xarray(regions)
-    overlap = _on_xarray(overlap)
-    to_bed = _on_xarray(to_bed)
-    over_input = _on_xarray(over_input)
+    tucker = Reader(results.tucker)
+    select_within = Reader(within.select_within)
+    enrich = Reader(enrich)
+    ranking = Reader(ranking)
+    rankings = Reader(rankings)
+    regions = Reader(regions)
+    overlap = Reader(overlap)
+    to_bed = Reader(to_bed)
+    over_input = Reader(over_input)
 
     @property
     def pl(self) -> Plots:
         """The plots."""
-        return Plots(self._obj)
+        is_root = isinstance(self._obj, xr.DataTree) and self._obj.children
+        return Plots(layers.root_of(self._obj) if is_root else self._obj)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -123,36 +75,49 @@ class _Results(_Accessor):
         return state.params(self._obj)
 
 
+class _OneResult(_Results):
+    """What a tree does in its own way."""
+
+    components = Reader(components)
+    table = Reader(results.table)
+    summary = Reader(results.summary)
+    permutation_check = Reader(permutation_check)
+    save = Reader(store.save, as_it_is=True)
+
+
 @xr.register_dataarray_accessor("tdfe")
 @xr.register_dataset_accessor("tdfe")
-class ArrayAccessor(_Results):
+class ArrayAccessor(_OneResult):
     """``.tdfe`` on a DataArray or a Dataset. Each step returns a new object."""
 
-    fold = _method(fold)
-    decompose = _method(decompose)
-    optimize_sd = _on_xarray(optimize_sd)
-    select = _on_xarray(select)
-    subset = _on_xarray(results.subset)
-    rank_genes_groups = _on_xarray(rank_genes_groups)
-    to_anndata = _on_xarray(interchange.to_anndata)
-    annotate_genes = _method(annotate_genes)
+    fold = method(fold)
+    decompose = method(decompose)
+    optimize_sd = Reader(optimize_sd)
+    select = Reader(select)
+    subset = Reader(results.subset)
+    rank_genes_groups = Reader(rank_genes_groups)
+    to_anndata = Reader(interchange.to_anndata)
+    annotate_genes = method(annotate_genes)
 
 
 @xr.register_datatree_accessor("tdfe")
 class TreeAccessor(_Results):
     """``.tdfe`` on the result of `combine`, and on each of its layers."""
 
-    decompose = _on_tree(multiomics.decompose, decompose)
-    optimize_sd = _on_tree(multiomics.optimize_sd, optimize_sd)
-    select = _on_tree(multiomics.select, select)
-    table = _on_tree(layer_results.table, results.table)
-    subset = _on_tree(layer_results.subset, results.subset)
-    components = _on_tree(layer_results.components, components)
-    summary = _on_tree(layer_results.summary, results.summary)
-    save = _on_tree(store.save, store.save)
-    gene_table = _method(layer_results.gene_table)
-    to_mudata = _method(layers.to_mudata)
-    permutation_check = _method(permutation_check)
+    decompose = on_tree(multiomics.decompose, decompose)
+    optimize_sd = on_tree(multiomics.optimize_sd, optimize_sd)
+    select = on_tree(multiomics.select, select)
+    table = on_tree(layer_results.table, results.table)
+    subset = on_tree(layer_results.subset, results.subset)
+    components = on_tree(layer_results.components, components)
+    summary = on_tree(layer_results.summary, results.summary)
+    save = on_tree(store.save, store.save)
+    gene_table = method(layer_results.gene_table)
+    to_mudata = method(layers.to_mudata)
+    permutation_check = method(permutation_check)
+    rank_genes_groups = Reader(rank_genes_groups)
+    to_anndata = Reader(interchange.to_anndata)
+    annotate_genes = Reader(annotate_genes, as_it_is=True)
 
 
 class Params(dict[str, Any]):
@@ -169,19 +134,24 @@ class Params(dict[str, Any]):
 
 
 @register_anndata_namespace("tdfe")
-class AnnDataAccessor(_Results):
+class AnnDataAccessor(_OneResult, HasKeys):
     """``.tdfe`` on an AnnData. Each step writes in place, and returns the AnnData."""
 
     def __init__(self, adata: AnnData) -> None:
         super().__init__(adata)
 
-    fold = _method(in_place.fold)
-    decompose = _method(in_place.decompose)
-    optimize_sd = _method(in_place.optimize_sd)
-    select = _method(in_place.select)
-    subset = _method(in_place.subset)
-    to_xarray = _method(interchange.to_xarray)
-    annotate_genes = _method(annotate_var)
+    fold = method(in_place.fold)
+    decompose = method(in_place.decompose)
+    optimize_sd = method(in_place.optimize_sd)
+    select = method(in_place.select)
+    subset = method(in_place.subset)
+    to_xarray = method(interchange.to_xarray)
+    annotate_genes = method(annotate_var)
+
+    @property
+    def pl(self) -> AnnDataPlots:
+        """The plots."""
+        return AnnDataPlots(self._obj)
 
     @property
     def params(self) -> Params:
@@ -189,21 +159,21 @@ class AnnDataAccessor(_Results):
         return Params(self._obj)
 
     def rank_genes_groups(
-        self, adata: AnnData | None = None, *, key: str = schema.KEY, **options: Any
-    ) -> Any:
+        self, adata: AnnData | None = None, *, key: str = schema.KEY, key_added: str = "rank_genes_groups"
+    ) -> dict[str, Any]:
         """Write the result under ``key`` in scanpy's form, to this AnnData unless another is given."""
         fit = slots.read_fit(self._obj, key, annotated=False)
-        return rank_genes_groups(fit, self._obj if adata is None else adata, **options)
+        return rank_genes_groups(fit, self._obj if adata is None else adata, key_added=key_added)
 
 
-class LevelsAccessor(_Accessor):
+class LevelsAccessor(Accessor):
     """``.tdfe`` on the result of `select_within`. Tables are long, with the level first in their index."""
 
-    table = _method(within.for_each_level(results.table))
-    enrich = _method(within.for_each_level(enrich))
-    summary = _method(within.summary)
-    rankings = _method(rankings)
-    rank_genes_groups = _method(rank_genes_groups)
+    table = method(within.for_each_level(results.table))
+    enrich = method(within.for_each_level(enrich))
+    summary = method(within.summary)
+    rankings = method(rankings)
+    rank_genes_groups = method(rank_genes_groups)
 
 
 within.FitsByLevel.tdfe = property(LevelsAccessor)

@@ -1,6 +1,6 @@
 """Every dimension, variable, slot and attribute name."""
 
-from typing import Final
+from typing import Final, Literal, get_args
 
 # Dimensions
 FEATURE: Final = "feature"
@@ -107,12 +107,14 @@ RESERVED: Final = frozenset(
 # Methods and kinds of data
 CALIBRATED: Final = "calibrated"
 PUBLISHED: Final = "published"
-METHODS: Final = (CALIBRATED, PUBLISHED)
+MethodName = Literal["calibrated", "published"]
+METHODS: Final = get_args(MethodName)
 ABUNDANCE: Final = "abundance"
 INTENSITY: Final = "intensity"
 METHYLATION: Final = "methylation"
 LOGGED: Final = "logged"
-KINDS: Final = (ABUNDANCE, INTENSITY, METHYLATION, LOGGED)
+Kind = Literal["abundance", "intensity", "methylation", "logged"]
+KINDS: Final = get_args(Kind)
 
 # Attribute of a result, and default key in an AnnData
 KEY: Final = "tdfe"

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,13 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import StaleFit, check_share, listing, progress, warn
 from tdfe_xr.steps import state
-from tdfe_xr.steps.design import Question
+from tdfe_xr.steps.design import Contrast, Question
 from tdfe_xr.steps.labels import column_of, design_table, has_level, levels_of
-from tdfe_xr.steps.optimize import optimize_sd
+from tdfe_xr.steps.optimize import Options, optimize_sd, shows_options
 from tdfe_xr.steps.restore import restored
 from tdfe_xr.steps.select import select
+
+P = ParamSpec("P")
 
 
 class FitsByLevel(dict[Any, xr.Dataset]):
@@ -51,8 +53,9 @@ class FitsByLevel(dict[Any, xr.Dataset]):
         return summary(self).to_string(max_colwidth=50)
 
 
+@shows_options
 def select_within(
-    fit: xr.Dataset, by: str, contrast: Any, *, fdr: float = 0.01, **options: Any
+    fit: xr.Dataset, by: str, contrast: Contrast, *, fdr: float = 0.01, **options: Unpack[Options]
 ) -> FitsByLevel:
     """Run `optimize_sd` and `select` for one contrast within each level of an annotation.
 
@@ -78,7 +81,7 @@ def select_within(
     """
     state.check_fresh(fit)
     check_share("fdr", fdr)
-    table, outer = design_table(fit[schema.DATA]), options.pop("within", None) or {}
+    table, outer = design_table(fit[schema.DATA]), options.get("within") or {}
     question = Question.of(contrast, None, outer, None)
     if question.contrast is None or question.contrast[0] == by:
         raise ValueError(
@@ -90,10 +93,11 @@ def select_within(
 
     fits = FitsByLevel(by)
     for level in progress(levels_of(column_of(table, by))[1], f"Testing each {by}"):
+        options["within"] = {**outer, by: level}
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
-                fits[level] = select(optimize_sd(fit, contrast, within={**outer, by: level}, **options), fdr)
+                fits[level] = select(optimize_sd(fit, contrast, **options), fdr)
         except StaleFit:
             raise
         except ValueError as error:
@@ -111,11 +115,13 @@ def select_within(
     return fits
 
 
-def for_each_level(function: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataFrame]:
+def for_each_level(
+    function: Callable[Concatenate[xr.Dataset, P], pd.DataFrame],
+) -> Callable[Concatenate[FitsByLevel, P], pd.DataFrame]:
     """A function that gives a table for one result, made to give one long table for all levels."""
 
     @wraps(function)
-    def stacked(fits: FitsByLevel, *args: Any, **options: Any) -> pd.DataFrame:
+    def stacked(fits: FitsByLevel, /, *args: P.args, **options: P.kwargs) -> pd.DataFrame:
         tables = [function(fit, *args, **options) for fit in fits.values()]
         return pd.concat(tables, keys=list(fits), names=[fits.by])
 

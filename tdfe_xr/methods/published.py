@@ -1,74 +1,80 @@
-"""The paper's scores: each feature's entry in the chosen feature vectors."""
+"""The published method, with the paper's equation numbers: first a matrix's, then a tensor's.
+
+1. Standardise each sample over the features: Eqs. (2), (3); (9), (10).
+2. Decompose, by PCA or HOSVD: Eqs. (4), (5); (11).
+3. Choose the sample vectors that show the wanted property (`choice`), and the feature vector u that has
+   the largest core entry G with them.
+4. Take u to be Gaussian, which gives each feature a P value: Eqs. (6); (12).
+5. In place of the plain SD of u, Eqs. (7); (13), take the one at which the histogram of 1 - P is
+   flattest: Eqs. (22), (23).
+6. Adjust P by Benjamini-Hochberg (`pvalues`), and select.
+
+Taguchi and Turki (2022). Adapted tensor decomposition and PCA based unsupervised feature extraction select
+more biologically reasonable differentially expressed genes than conventional methods. Scientific Reports.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tdfe_xr import schema
 from tdfe_xr.messages import warn
+from tdfe_xr.methods.choice import Choice
+from tdfe_xr.methods.effects import FLAT, Effects, compared_groups
 from tdfe_xr.methods.sd import Search, SortedScores
 from tdfe_xr.methods.significance import Null, Scores, Settings
+from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
-from tdfe_xr.numerics.factorize import Preparation
+from tdfe_xr.numerics.factorize import Decomposed, Factorization, Preparation, factorize
+from tdfe_xr.numerics.linear import Model
 from tdfe_xr.numerics.pvalues import chi_tail
-from tdfe_xr.numerics.transform import Transform
-
-FLAT = "flat"
 
 
-@dataclass(frozen=True)
-class Scorer:
-    """Scores are the prepared data times ``weights`` (samples x vectors), less ``offsets``.
+def decompose(rows: Rows, pick: np.ndarray, as_layer: bool) -> Factorization:
+    """Steps 1 and 2, on the values as they are. One layer of several is not standardised."""
+    return factorize(rows, Preparation(), standardise=not as_layer, pick=pick)
 
-    Each column of ``groups`` averages some samples. The effect is the first group's level less the
-    second's, per ``step``; for more groups the range of the levels, and for one its level.
-    """
 
-    preparation: Preparation
-    weights: np.ndarray
-    offsets: np.ndarray
-    transform: Transform
-    groups: np.ndarray
-    step: float = 1.0
+def score(data: Decomposed, choice: Choice, model: Model | None) -> Scores:
+    """Step 3: u, which is the standardised data times v / lambda by Eqs. (4) and (5)."""
+    directions = choice.directions
+    features = choice.features or hosvd.strongest_components(data.loadings, directions)
+    weights = hosvd.feature_weights(data.loadings[:, features])
+    if len(features) == 1 and directions[:, 0] @ weights[:, 0] < 0:
+        weights = -weights
+    record = {"feature_component": [at + 1 for at in features] if len(features) > 1 else features[0] + 1}
+    return project(data, weights, np.zeros(len(features)), directions, model, record)
 
-    @cached_property
-    def _averages(self) -> np.ndarray:
-        """Rows that average all samples, then each group."""
-        return np.vstack([np.full(len(self.groups), 1 / len(self.groups)), self.groups.T])
 
-    @cached_property
-    def _readers(self) -> np.ndarray:
-        """Rows that give the normalised levels, and last an arbitrary one that sums to zero."""
-        probe = np.cos(np.arange(len(self.groups)) ** 2)
-        return np.vstack(
-            [self._averages * self.transform.gains, (probe - probe.mean()) / self.transform.unit]
-        )
+def project(
+    data: Decomposed,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    directions: np.ndarray,
+    model: Model | None,
+    record: dict[str, Any],
+) -> Scores:
+    """The prepared data times ``weights``, less ``offsets``, signed to agree with the model's effect."""
+    samples, n_vectors = weights.shape
+    if model is not None and n_vectors == 1 and directions[:, 0] @ model.directions(samples)[:, 0] < 0:
+        weights, offsets, directions = -weights, -offsets, -directions
+    effects = Effects(data.transform, *compared_groups(model, samples))
+    visit = partial(_store, data.preparation, weights, offsets, effects)
+    specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.MEAN), data.rows.float_dtype)
+    columns = scan(data.rows.without_depth(), visit, {**specs, FLAT: bool}, label="Scoring").columns
+    flat = columns.pop(FLAT)
+    return PublishedScores(columns, directions, n_vectors, record, None if model is None else flat)
 
-    def __call__(self, tile: Tile, out: Columns) -> None:
-        values, has_signal, gaps = self.preparation(tile)
-        scores = self.preparation.product(self.weights, values, has_signal, gaps) - self.offsets
-        out[schema.SCORE][:] = scores[:, 0] if scores.shape[1] == 1 else np.linalg.norm(scores, axis=1)
 
-        if gaps is None:
-            levels = self._readers @ values.T
-            # Only a row that is the same in every sample is blind to the last reader.
-            out[FLAT][:] = np.abs(levels[-1]) <= 1e-14 * np.abs(levels[0])
-            levels = levels[:-1]
-        else:
-            seen = self._averages @ ~gaps.T
-            levels = self._readers[:-1] @ np.where(gaps, 0.0, values).T / np.where(seen > 0, seen, np.nan)
-            out[FLAT][:] = np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
-        if not has_signal.all():
-            levels[:, ~has_signal] = np.nan
-        with np.errstate(invalid="ignore", divide="ignore"):
-            mean, *groups = self.transform.scale(levels)
-        out[schema.MEAN][:] = mean
-        if len(groups) == 2:
-            out[schema.EFFECT][:] = (groups[0] - groups[1]) / self.step
-        else:
-            out[schema.EFFECT][:] = groups[0] if len(groups) == 1 else np.ptp(groups, axis=0)
+def _store(
+    prepare: Preparation, weights: np.ndarray, offsets: np.ndarray, effects: Effects, tile: Tile, out: Columns
+) -> None:
+    prepared = prepare(tile)
+    scores = prepare.product(weights, *prepared) - offsets
+    out[schema.SCORE][:] = scores[:, 0] if scores.shape[1] == 1 else np.linalg.norm(scores, axis=1)
+    effects.store(*prepared, out)
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,7 @@ class PublishedScores(Scores):
         return self.flat is None and bool((scores < 0).sum() > 3 * (scores > 0).sum())
 
     def search(self, ranked: SortedScores) -> Search:
+        """Step 5: the SD that minimises sigma_h, Eqs. (22) and (23)."""
         return ranked.search(ranked.sigma_h)
 
     def optimised(self, search: Search, settings: Settings) -> float:
@@ -104,6 +111,7 @@ class PublishedScores(Scores):
         return search.sd
 
     def tails(self, rows: slice, null: Null) -> tuple[np.ndarray, np.ndarray]:
+        """Step 4: P = P_chi2[> (u / SD)^2], Eqs. (6) and (12)."""
         return chi_tail(np.divide(self.columns[schema.SCORE][rows], null.sd, dtype=float), self.n_directions)
 
     def conclude(self, pvalues: np.ndarray, search: Search, null: Null) -> dict[str, Any]:
@@ -113,9 +121,3 @@ class PublishedScores(Scores):
                 "scores are the published statistic. Leave them out, or use method='calibrated'."
             )
         return {"sd_fit_failed": search.on_edge and null.settings.is_optimised}
-
-
-def score(rows: Rows, scorer: Scorer) -> Columns:
-    """Score, effect and mean signal of every feature, and whether it is the same in every sample."""
-    specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.MEAN), rows.float_dtype)
-    return scan(rows.without_depth(), scorer, {**specs, FLAT: bool}, label="Scoring").columns

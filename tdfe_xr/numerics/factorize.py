@@ -129,6 +129,17 @@ class Factorization(NamedTuple):
     n_nan: int
 
 
+class Decomposed(NamedTuple):
+    """What a method scores. Only a layer, which is not standardised, has its samples' ``sums``."""
+
+    rows: Rows
+    has_signal: np.ndarray
+    loadings: np.ndarray
+    transform: Transform
+    preparation: Preparation
+    sums: np.ndarray | None
+
+
 @dataclass(frozen=True)
 class _Total:
     moments: Moments

@@ -11,6 +11,7 @@ from tdfe_xr import schema
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, GREY, SMALL, UP, literal
 from tdfe_xr.steps import state
+from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.labels import column_of
 from tdfe_xr.steps.results import strongest_first
 
@@ -153,7 +154,7 @@ def heatmap(
         return canvas.note(ax, "No feature is selected")
 
     order = np.lexsort([np.arange(len(table)), *(canvas.groups(column)[0] for column in columns[::-1])])
-    levels = pd.DataFrame(state.transform_of(fit).apply(reading.data_rows(fit, rows))[:, samples[order]].T)
+    levels = pd.DataFrame(Fit(fit).transform.apply(reading.data_rows(fit, rows))[:, samples[order]].T)
     standard = ((levels - levels.mean()) / levels.std(ddof=0).replace(0, 1)).to_numpy().T
     scale = colormaps["RdBu_r"].with_extremes(bad=GREY)
     image = ax.imshow(standard, cmap=scale, vmin=-2.5, vmax=2.5, aspect="auto", interpolation="nearest")

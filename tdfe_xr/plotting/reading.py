@@ -7,10 +7,11 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.methods.choice import CONSTANT
 from tdfe_xr.numerics import hosvd
 from tdfe_xr.plotting.canvas import literal
 from tdfe_xr.steps import convert, state
-from tdfe_xr.steps.choice import CONSTANT
+from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.labels import annotations, column_of, design_table, has_level
 from tdfe_xr.steps.results import describe_contrast
 
@@ -100,7 +101,7 @@ def scale(fit: xr.Dataset) -> Scale:
 def effect_label(fit: xr.Dataset) -> str:
     """What ``effect`` measures."""
     if asked(fit)["n_directions"] > 1:
-        return "Range among groups" + " (log2)" * state.transform_of(fit).takes_logs
+        return "Range among groups" + " (log2)" * Fit(fit).transform.takes_logs
     return scale(fit).mean if is_shared_signal(fit) else scale(fit).effect
 
 

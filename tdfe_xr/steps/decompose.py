@@ -9,26 +9,25 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import check_choice, check_count, listing
+from tdfe_xr.methods.interface import METHODS
 from tdfe_xr.numerics import hosvd
-from tdfe_xr.numerics.blocks import Rows, map_rows, scan, spread
-from tdfe_xr.numerics.factorize import Factorization, Preparation, check_size, factorize
+from tdfe_xr.numerics.blocks import map_rows
+from tdfe_xr.numerics.factorize import Factorization, check_size
 from tdfe_xr.numerics.threads import blas_for
 from tdfe_xr.numerics.transform import Transform, fit_transform, min_reads
 from tdfe_xr.steps import duplicates, state
+from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.labels import column_of, design_table, features_first
 
-# Rows that fix the transform. The published method needs it only to report effects.
-_SURVEY_VALUES = {schema.CALIBRATED: 2**22, schema.PUBLISHED: 2**15}
-_SURVEY_ROWS = {schema.CALIBRATED: (4096, 2**17), schema.PUBLISHED: (1024, 2048)}
 _FEWEST_FEATURES = 3
 
 
 def decompose(
     x: xr.DataArray | xr.Dataset,
-    method: str = schema.CALIBRATED,
+    method: schema.MethodName = schema.CALIBRATED,
     n_components: int = 10,
     *,
-    kind: str | None = None,
+    kind: schema.Kind | None = None,
     size_factors: Any = None,
     feature_dim: str | None = None,
 ) -> xr.Dataset:
@@ -69,57 +68,36 @@ def decompose(
         return _with_components(factorized(x, method, kind=kind, size_factors=size_factors), n_components)
 
 
-def _with_components(fit: xr.Dataset, n_components: int) -> xr.Dataset:
-    x = fit[schema.DATA]
-    dims, loadings = state.dims_of(fit), state.flat(fit, schema.LOADINGS)
-    vectors = [hosvd.unit_columns(root[:, :n_components]) for root in mode_roots(fit)]
-    shown = loadings[:, :n_components]
-    core = hosvd.contract(shown.reshape(*x.shape[1:], -1), vectors)
-    project = partial(state.preparation_of(fit).project, hosvd.feature_weights(shown))
-    features = map_rows(state.rows_of(x), project, shown.shape[1], "Feature vectors")
-    power = hosvd.lengths(loadings) ** 2
-    variables = component_variables(
-        dict(zip(dims, [features, *vectors], strict=True)), core, power / power.sum()
+def _with_components(fit: Fit, n_components: int) -> xr.Dataset:
+    vectors = {mode: every[:, :n_components] for mode, every in fit.vectors.items()}
+    shown = fit.loadings[:, :n_components]
+    core = hosvd.contract(shown.reshape(*fit.x.shape[1:], -1), list(vectors.values()))
+    project = partial(fit.arrays.preparation.project, hosvd.feature_weights(shown))
+    features = map_rows(fit.rows, project, shown.shape[1], "Feature vectors")
+    return fit.dataset.assign(
+        component_variables({str(fit.x.dims[0]): features, **vectors}, core, fit.loadings)
     )
-    return fit.assign(variables)
 
 
-def component_variables(
-    vectors: dict[str, Any], core: np.ndarray | None, explained: np.ndarray
-) -> dict[str, Any]:
-    """Vectors, core and the first dimension's explained variance, with components labelled from 1."""
+def component_variables(vectors: dict[str, Any], core: np.ndarray | None, root: np.ndarray) -> dict[str, Any]:
+    """Vectors, core and the first dimension's explained variance, from its ``root``. Labels count from 1."""
     variables: dict[str, Any] = {}
     for dim, values in vectors.items():
         variables[schema.component(dim)] = np.arange(1, values.shape[1] + 1)
         variables[schema.vectors(dim)] = ((dim, schema.component(dim)), values)
     first = schema.component(next(iter(vectors)))
-    variables[schema.EXPLAINED] = (first, explained[: len(variables[first])])
+    power = hosvd.lengths(root) ** 2
+    variables[schema.EXPLAINED] = (first, power[: len(variables[first])] / power.sum())
     if core is not None:
         variables[schema.CORE] = ([schema.component(dim) for dim in vectors], core)
     return variables
 
 
-def label_ranks(obj: xr.DataArray | xr.Dataset, dim: str) -> np.ndarray | None:
-    """Each label's alphabetical place, which breaks ties in signs whatever order the samples have."""
-    variable = obj.coords.variables.get(dim)
-    return None if variable is None else np.argsort(np.argsort(variable.values.astype(str)))
-
-
-def mode_roots(fit: xr.Dataset) -> list[np.ndarray]:
-    """Every vector of each sample mode, times its singular value."""
-    data, loadings = fit.variables[schema.DATA], state.flat(fit, schema.LOADINGS)
-    if data.ndim == 2:
-        return [loadings]
-    return hosvd.mode_roots(
-        loadings.reshape(*data.shape[1:], -1), [label_ranks(fit, str(dim)) for dim in data.dims[1:]]
-    )
-
-
 def factorized(
     x: xr.DataArray, method: str, *, kind: str | None = None, size_factors: Any = None, as_layer: bool = False
-) -> xr.Dataset:
+) -> Fit:
     """The data with their transform and loadings. A layer's samples are not standardised."""
-    check_choice("method", method, schema.METHODS)
+    check_choice("method", method, METHODS)
     rows, table = state.rows_of(x), design_table(x)
     check_size(*rows.shape)
     if kind is not None:
@@ -135,20 +113,10 @@ def factorized(
         has_depth=rows.depth is not None,
         log_base=x.attrs.get(schema.LOG_BASE),
     )
-    calibrated = method == schema.CALIBRATED
-    survey = spread(
-        rows.shape[0], int(np.clip(_SURVEY_VALUES[method] // rows.shape[1], *_SURVEY_ROWS[method]))
-    )
-
     with state.naming_bad_values(x):
-        if calibrated:
-            transform = transform_for(scan(Rows(rows.values), pick=survey).picked.values)
-            result = factorize(rows, Preparation(transform, as_layer), standardise=not as_layer)
-        else:
-            result = factorize(rows, Preparation(), standardise=not as_layer, pick=survey)
-            transform = transform_for(result.picked.values)
+        result, transform = METHODS[method].decompose(rows, transform_for, as_layer)
     present = result.missing < rows.shape[0]
-    _check_samples(result, present, table.index, transform if calibrated else None, as_layer)
+    _check_samples(result, present, table.index, as_layer)
 
     modes, shape = x.dims[1:], x.shape[1:]
     ranks = np.argsort(np.argsort(table.index.to_numpy(dtype=str)))
@@ -164,12 +132,12 @@ def factorized(
     entry = {
         "method": method,
         "kind": transform.kind,
-        "transform": _describe(transform) if calibrated else "none",
+        "transform": _describe(result.preparation.transform),
         "unit": transform.unit,
         "full_level": transform.full_level,
         "size_factors_given": factors is not None,
         "size_factors_from": transform.factors_from,
-        "centred_features": calibrated and as_layer,
+        "centred_features": result.preparation.centre_features,
         "shape": x.shape,
         "modes": modes,
         "rank": loadings.shape[1],
@@ -182,14 +150,28 @@ def factorized(
     variables[schema.CHECKSUM] = ((*modes, schema.CHECKSUM_PART), result.checksums.reshape(*shape, -1))
     variables[schema.HAS_SIGNAL] = (x.dims[:1], result.has_signal)
     fit = state.extend(x.to_dataset(name=schema.DATA), schema.DECOMPOSE, entry, variables)
-    return duplicates.marked(fit, as_layer)
+    return duplicates.marked(Fit(fit), as_layer)
 
 
-def _describe(transform: Transform) -> str:
+def _describe(transform: Transform | None) -> str:
+    if transform is None or not (transform.takes_logs or transform.unit != 1):
+        return "none"
     if not transform.takes_logs:
-        return "none" if transform.unit == 1 else f"x / {transform.unit:.3g}, from log1p to log2"
-    return (
-        f"log2(x / {'size_factor' if transform.unit == 1 else f'({transform.unit:.3g} * size_factor)'} + 1)"
+        return f"x / {transform.unit:.3g}, from log1p to log2"
+    divisor = "size_factor" if transform.unit == 1 else f"({transform.unit:.3g} * size_factor)"
+    return f"log2(x / {divisor} + 1)"
+
+
+def refitted(fit: Fit, method: str) -> Fit:
+    """The data as another method decomposes them, made to expect the values that ``fit`` saw."""
+    again = factorized(fit.x, method, kind=fit.entry["kind"])
+    if schema.CHECKSUM not in fit.per_sample:
+        return again
+    kept = again.dataset.assign(
+        {name: fit.dataset.variables[name] for name in (schema.CHECKSUM, schema.PRESENT)}
+    )
+    return Fit(
+        state.amend(kept, schema.DECOMPOSE, precision=fit.entry["precision"], n_nan=fit.entry["n_nan"])
     )
 
 
@@ -210,18 +192,15 @@ def _given_size_factors(given: Any, table: pd.DataFrame) -> np.ndarray | None:
     return factors
 
 
-def _check_samples(
-    result: Factorization, present: np.ndarray, ids: pd.Index, transform: Transform | None, as_layer: bool
-) -> None:
+def _check_samples(result: Factorization, present: np.ndarray, ids: pd.Index, as_layer: bool) -> None:
+    transform = result.preparation.transform
     if (features := int(result.has_signal.sum())) < _FEWEST_FEATURES or not result.loadings.size:
         counted = transform is not None and transform.kind == schema.ABUNDANCE
         need = f"{min_reads(len(ids))} reads in all" if counted else "a value other than 0"
         raise ValueError(f"Only {features} features have {need} and vary, which is too few to decompose.")
     constant = present & (result.spread <= (1e-13 * np.abs(result.preparation.mean)) ** 2)
-    if as_layer:
-        # A layer is not standardised, and in a sparse one, such as mutations, an empty sample is real.
-        return
-    if constant.any():
+    # A layer is not standardised, and in a sparse one, such as mutations, an empty sample is real.
+    if constant.any() and not as_layer:
         raise ValueError(
             f"Sample {listing(ids[constant])} has the same value, such as 0, for every feature. "
             "Drop it, or make it NaN to mark it as absent."

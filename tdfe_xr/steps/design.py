@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,15 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import listing
+from tdfe_xr.methods.choice import Choice
 from tdfe_xr.numerics.linear import Model, basis, extended, residual
-from tdfe_xr.steps.labels import column_of, has_level, is_numeric, levels_of, warn_of_unlabelled
+from tdfe_xr.steps import duplicates
+from tdfe_xr.steps.fit import Fit
+from tdfe_xr.steps.labels import column_of, design_table, has_level, is_numeric, levels_of, warn_of_unlabelled
+
+Contrast = str | Sequence[Any]
+Component = int | Sequence[int] | Mapping[str, int | Sequence[int]]
+Roles = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -25,9 +32,7 @@ class Question:
     covariates: list[str]
 
     @classmethod
-    def of(
-        cls, contrast: Any, component: Any, within: Mapping[str, Any] | None, covariates: Any
-    ) -> "Question":
+    def of(cls, contrast: Any, component: Any, within: Any, covariates: Any) -> "Question":
         if contrast is not None and component is not None:
             raise ValueError("Give contrast= or component=, not both.")
         if within is not None and not isinstance(within, Mapping):
@@ -41,22 +46,33 @@ class Question:
             contrast = tuple(contrast) if isinstance(contrast, tuple | list) else (contrast,)
             if not 1 <= len(contrast) <= 3:
                 raise ValueError("A contrast is 'column', ('column', 'a') or ('column', 'a', 'b').")
-        names = (
-            [covariates] if isinstance(covariates, str) else list(() if covariates is None else covariates)
-        )
-        return cls(contrast, component, within, names)
+        if isinstance(covariates, str):
+            covariates = [covariates]
+        return cls(contrast, component, within, [] if covariates is None else list(covariates))
 
 
-def mode_roles(x: xr.DataArray) -> dict[str, str | None]:
+def model_for(fit: Fit, question: Question, choice: Choice | None = None) -> Model | None:
+    """The linear model of a contrast, or else of chosen vectors. Constant vectors have none."""
+    if question.contrast is not None:
+        build = partial(_contrast_model, question)
+    elif choice is not None and choice.varying:
+        build = partial(_direction_model, choice, question.covariates)
+    else:
+        return None
+    table, roles = design_table(fit.x), _mode_roles(fit.x)
+    model = build(table, roles, fit.present)
+    copies = duplicates.surplus(fit, model.samples)
+    return build(table, roles, fit.present & ~copies) if copies.any() else model
+
+
+def _mode_roles(x: xr.DataArray) -> Roles:
     """Each sample mode of a tensor, with the role that fold gave it. A matrix has none."""
     coords = x.coords.variables
     modes = x.dims[1:] if x.ndim > 2 else ()
     return {str(dim): coords[dim].attrs.get(schema.ROLE) if dim in coords else None for dim in modes}
 
 
-def contrast_model(
-    table: pd.DataFrame, roles: Mapping[str, str | None], present: np.ndarray, question: Question
-) -> Model:
+def _contrast_model(question: Question, table: pd.DataFrame, roles: Roles, present: np.ndarray) -> Model:
     """The model for a contrast. Only the samples that it compares take part."""
     assert question.contrast is not None
     name, *levels = question.contrast
@@ -90,16 +106,12 @@ def contrast_model(
     return _model(table, roles, used, tested, cells, [name], question.covariates)
 
 
-def direction_model(
-    table: pd.DataFrame,
-    roles: Mapping[str, str | None],
-    present: np.ndarray,
-    directions: np.ndarray,
-    varying: Sequence[str],
-    covariates: Sequence[str],
+def _direction_model(
+    choice: Choice, covariates: Sequence[str], table: pd.DataFrame, roles: Roles, present: np.ndarray
 ) -> Model:
-    """The model for directions in sample space, which differ along the modes ``varying``."""
-    tested = directions[present] - directions[present].mean(axis=0)
+    """The model for the chosen directions in sample space."""
+    directions, varying = choice.comparisons[present], choice.varying
+    tested = directions - directions.mean(axis=0)
     if tested.shape[1] == 1:
         # Scaled so that the effect is the direction's high side less its low side.
         tested = tested * np.abs(tested).sum() / (2 * (tested**2).sum())
@@ -109,7 +121,7 @@ def direction_model(
 
 def _model(
     table: pd.DataFrame,
-    roles: Mapping[str, str | None],
+    roles: Roles,
     used: np.ndarray,
     tested: np.ndarray,
     cells: Sequence[str],
@@ -204,11 +216,8 @@ def _groups(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
 
 def _varying(columns: np.ndarray) -> np.ndarray:
     """An orthonormal basis for how the columns vary, whatever their units."""
-    return basis(
-        (columns - columns.mean(axis=0))
-        / np.maximum(np.ptp(columns, axis=0), 1e-300)
-        * (np.ptp(columns, axis=0) > 0)
-    )
+    ranges = np.ptp(columns, axis=0)
+    return basis((columns - columns.mean(axis=0)) / np.where(ranges > 0, ranges, np.inf))
 
 
 def _is_confounded(tested: np.ndarray, nuisance: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """The steps on an AnnData: each reads the slots, runs on xarray, and writes the slots."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import anndata as ad
 import numpy as np
@@ -10,7 +10,10 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.steps import convert, slots, state
 from tdfe_xr.steps.decompose import decompose as decompose_array
+from tdfe_xr.steps.design import Component, Contrast
+from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.fold import sample_grid
+from tdfe_xr.steps.optimize import Options, shows_options
 from tdfe_xr.steps.optimize import optimize_sd as optimize_array
 from tdfe_xr.steps.select import with_selection
 
@@ -54,13 +57,16 @@ def fold(
 
 def decompose(
     adata: ad.AnnData,
-    *args: Any,
+    method: schema.MethodName = schema.CALIBRATED,
+    n_components: int = 10,
+    *,
+    kind: schema.Kind | None = None,
+    size_factors: Any = None,
     layer: str | None = None,
     fold: str | Sequence[str] | None = None,
     replicate: str | None = None,
     key_added: str = schema.KEY,
     copy: bool = False,
-    **options: Any,
 ) -> ad.AnnData:
     """Decompose ``X`` or a layer.
 
@@ -68,8 +74,8 @@ def decompose(
     ----------
     adata
         In memory, backed or lazy; dense or sparse. ``layers["depth"]``, if any, is read depth.
-    *args, **options
-        As for xarray: ``method``, ``n_components``, ``kind`` and ``size_factors``.
+    method, n_components, kind, size_factors
+        As for xarray.
     fold, replicate
         Columns of ``obs`` to fold by, for this fit.
     layer, key_added, copy
@@ -88,10 +94,10 @@ def decompose(
     if replicate is not None and fold is None:
         raise ValueError("replicate= pairs samples across the factors of fold=. Name those too.")
     layout["layer"] = layer
-    fit = decompose_array(convert.labelled(adata, layout, key_added, annotated=False), *args, **options)
-    fit = state.amend(
-        fit, schema.DECOMPOSE, layer=layer, source="X" if layer is None else f"layers[{layer!r}]"
-    )
+    x = convert.labelled(adata, layout, key_added, annotated=False)
+    fit = decompose_array(x, method, n_components, kind=kind, size_factors=size_factors)
+    source = "X" if layer is None else f"layers[{layer!r}]"
+    fit = state.amend(fit, schema.DECOMPOSE, layer=layer, source=source)
     adata = _target(adata, copy)
     slots.write_fit(adata, key_added, fit, layout, new=True)
     return adata
@@ -117,13 +123,16 @@ def _write(
     return adata
 
 
+@shows_options
 def optimize_sd(
     adata: ad.AnnData,
-    *args: Any,
+    contrast: Contrast | None = None,
+    component: Component | None = None,
+    *,
     key: str | None = None,
     key_added: str = schema.KEY,
     copy: bool = False,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> ad.AnnData:
     """Score the features and optimise the SD.
 
@@ -131,8 +140,8 @@ def optimize_sd(
     ----------
     adata
         After `decompose`.
-    *args, **options
-        As for xarray: ``contrast``, ``component``, ``within``, ``covariates``, ``sd``, ``bins``, ``p0``.
+    contrast, component, **options
+        As for xarray.
     key
         The result to go on from. By default the one under ``key_added``, or if that is new, ``"tdfe"``.
     key_added, copy
@@ -145,16 +154,17 @@ def optimize_sd(
     """
     source = _source(adata, schema.OPTIMIZE_SD, key, key_added)
     fit = slots.read_fit(adata, source, annotated=False, check_values=False)
-    return _write(adata, optimize_array(fit, *args, **options), schema.OPTIMIZE_SD, source, key_added, copy)
+    fit = optimize_array(fit, contrast, component, **options)
+    return _write(adata, fit, schema.OPTIMIZE_SD, source, key_added, copy)
 
 
 def select(
     adata: ad.AnnData,
-    *args: Any,
+    fdr: float = 0.01,
+    *,
     key: str | None = None,
     key_added: str = schema.KEY,
     copy: bool = False,
-    **options: Any,
 ) -> ad.AnnData:
     """Adjust the P values and select.
 
@@ -162,8 +172,8 @@ def select(
     ----------
     adata
         After `optimize_sd`.
-    *args, **options
-        As for xarray: ``fdr``.
+    fdr
+        The false discovery rate.
     key
         The result to go on from. By default the one under ``key_added``, or if that is new, ``"tdfe"``.
     key_added, copy
@@ -176,7 +186,7 @@ def select(
     """
     source = _source(adata, schema.SELECT, key, key_added)
     fit = slots.read_fit(adata, source, annotated=False, with_data=False)
-    return _write(adata, with_selection(fit, *args, **options), schema.SELECT, source, key_added, copy)
+    return _write(adata, with_selection(Fit.fresh(fit), fdr), schema.SELECT, source, key_added, copy)
 
 
 def subset(adata: ad.AnnData, key: str = schema.KEY) -> ad.AnnData:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import anndata as ad
 import numpy as np
@@ -21,8 +21,8 @@ from tdfe_xr.steps.restore import restored
 def combine(
     layers: Any,
     *,
-    share: str = schema.SHARED_SAMPLES,
-    join: str | None = None,
+    share: Literal["samples", "features"] = schema.SHARED_SAMPLES,
+    join: Literal["outer", "inner"] | None = None,
     samples: pd.DataFrame | None = None,
 ) -> xr.DataTree:
     """Align layers by id, never by position.

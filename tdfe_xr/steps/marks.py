@@ -12,6 +12,7 @@ from tdfe_xr.messages import listing
 from tdfe_xr.numerics.blocks import spread, verify
 from tdfe_xr.numerics.lazy import is_in_memory, is_lazy, is_sparse
 from tdfe_xr.steps import state
+from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.labels import held_names
 from tdfe_xr.steps.restore import restored
 
@@ -19,9 +20,9 @@ RECORD = "marks"  # the item of optimize_sd's record
 _MARKED_FEATURES = 256
 
 
-def of_scores(fit: xr.Dataset, asked: dict[str, Any]) -> dict[str, Any]:
+def of_scores(fit: Fit, asked: dict[str, Any]) -> dict[str, Any]:
     """What `check_labels` and `check_values` need."""
-    return {"labels": _of_labels(fit, asked), "values": of_values(state.rows_of(fit[schema.DATA]).values)}
+    return {"labels": _of_labels(fit, asked), "values": of_values(fit.rows.values)}
 
 
 def of_values(values: Any, feature_axis: int = 0) -> str | None:
@@ -38,43 +39,41 @@ def of_values(values: Any, feature_axis: int = 0) -> str | None:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def check_values(fit: xr.Dataset) -> None:
+def check_values(fit: Fit) -> None:
     """Refuse scores that were made from other values than the result holds now."""
-    before = state.after(fit, schema.OPTIMIZE_SD).get(RECORD, {}).get("values")
-    if of_values(state.rows_of(fit[schema.DATA]).values) not in (None, before):
-        verify(state.checked_rows(fit))
+    before = state.after(fit.dataset, schema.OPTIMIZE_SD).get(RECORD, {}).get("values")
+    if of_values(fit.rows.values) not in (None, before):
+        verify(fit.rows)
 
 
 def check_before_copying(obj: xr.Dataset) -> None:
     """`check_values` for whatever goes into a store or an AnnData, where its values are taken on trust."""
-    scored = schema.OPTIMIZE_SD in state.params(obj) and {schema.DATA, schema.HAS_SIGNAL} <= set(
-        obj.data_vars
-    )
+    scored = schema.OPTIMIZE_SD in state.params(obj) and schema.DATA in obj and schema.HAS_SIGNAL in obj
     # One that was masked or cut can no longer be selected from.
     if scored and obj[schema.HAS_SIGNAL].dtype == bool and obj[schema.HAS_SIGNAL].ndim == 1:
         fit = restored(obj)
         if not any(state.is_cut(fit)):
-            check_values(fit)
+            check_values(Fit(fit))
 
 
-def _of_labels(fit: xr.Dataset, asked: dict[str, Any]) -> dict[str, dict[str, float]]:
+def _of_labels(fit: Fit, asked: dict[str, Any]) -> dict[str, dict[str, float]]:
     """For each annotation that was asked about: its groups, the members of named levels, and any trend.
 
     Reordering samples or categories and renaming levels leave these as they are.
     """
-    if schema.CHECKSUM not in fit.data_vars:
+    if schema.CHECKSUM not in fit.per_sample:
         return {}
     levels: dict[str, list[Any]] = {name: [] for name in asked["covariates"]}
     levels |= {name: [level] for name, level in asked["within"].items()}
     if asked["contrast"]:
         levels[asked["contrast"][0]] = list(asked["contrast"][1:])
-    x, present = fit[schema.DATA], state.flat(fit, schema.PRESENT)
+    x, present = fit.x, fit.present
     held, modes = held_names(x), dict(zip(x.dims[1:], x.shape[1:], strict=True))
     # A number of each sample's own, which follows it wherever it is moved.
-    own = np.sin(1000 * state.flat(fit, schema.CHECKSUM)[present, 0])
+    own = np.sin(1000 * fit.per_sample[schema.CHECKSUM][present, 0])
     found = {}
     for name, named in levels.items():
-        variable = fit.variables.get(held.get(name, name))
+        variable = fit.dataset.variables.get(held.get(name, name))
         if variable is not None and set(variable.dims) <= set(modes):
             values = variable.to_base_variable().set_dims(modes).values.ravel()[present]
             found[name] = _of_column(values, named, own)
@@ -93,9 +92,9 @@ def _of_column(values: np.ndarray, named: list[Any], own: np.ndarray) -> dict[st
     return {"groups": sums @ sums, **found}
 
 
-def check_labels(fit: xr.Dataset) -> None:
+def check_labels(fit: Fit) -> None:
     """Refuse scores that were made for other labels than the samples have now."""
-    asked = state.after(fit, schema.OPTIMIZE_SD)
+    asked = state.after(fit.dataset, schema.OPTIMIZE_SD)
     before = asked.get(RECORD, {}).get("labels", {})
     if changed := [
         name

@@ -1,26 +1,45 @@
 """The second step: score the features along a direction, and fit the SD of their null."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods.significance import Scores, SdRequest, Settings, assess
-from tdfe_xr.numerics import hosvd
 from tdfe_xr.numerics.threads import blas_for
-from tdfe_xr.steps import choice as choose
 from tdfe_xr.steps import marks, state
-from tdfe_xr.steps.decompose import factorized, mode_roots
-from tdfe_xr.steps.design import Question
-from tdfe_xr.steps.scoring import calibrated_scores, component_scores, model_for
+from tdfe_xr.steps.decompose import refitted
+from tdfe_xr.steps.design import Component, Contrast, Question, model_for
+from tdfe_xr.steps.fit import Fit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class SharedOptions(TypedDict, total=False):
+    """The keywords of `optimize_sd` that are the same for all layers of a tree."""
+
+    within: Mapping[str, Any] | None
+    covariates: str | Sequence[str] | None
+    bins: int
+    p0: float
+
+
+class Options(SharedOptions, total=False):
+    """All its keywords, for the functions that pass them on."""
+
+    min_effect: float
+    hidden_factors: int | None
+    sd: SdRequest
 
 
 def optimize_sd(
     fit: xr.Dataset,
-    contrast: Any = None,
-    component: Any = None,
+    contrast: Contrast | None = None,
+    component: Component | None = None,
     *,
     within: Mapping[str, Any] | None = None,
     covariates: str | Sequence[str] | None = None,
@@ -76,54 +95,43 @@ def optimize_sd(
         - ``sd``, the objective ``sigma_h`` (``candidate_sd``), and the ``histogram`` of 1 - P
         - ``direction`` (samples): the unit vector that was tested, or the first of several
     """
-    state.check_fresh(fit)
-    question = Question.of(contrast, component, within, covariates)
-    return answer(fit, question, Settings(sd, bins, p0, hidden_factors, min_effect))
+    read, question = Fit.fresh(fit), Question.of(contrast, component, within, covariates)
+    return answer(read, question, Settings(sd, bins, p0, hidden_factors, min_effect))
 
 
-def answer(fit: xr.Dataset, question: Question, settings: Settings) -> xr.Dataset:
+def shows_options(function: Function) -> Function:
+    """Make `help` name the keywords of `optimize_sd` that a function takes as ``**options``."""
+    signature, keywords = inspect.signature(function), inspect.signature(optimize_sd).parameters
+    own = [parameter for name, parameter in signature.parameters.items() if name != "options"]
+    names = [name for name in Options.__annotations__ if name not in signature.parameters]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *map(keywords.__getitem__, names)])
+    function.__doc__ = (function.__doc__ or "").replace("**options", ", ".join(names))
+    return function
+
+
+def answer(fit: Fit, question: Question, settings: Settings) -> xr.Dataset:
     """`optimize_sd`, for options that have been read."""
-    with blas_for(fit.variables[schema.PRESENT].size):
-        scores, chosen = _scores(fit, question, settings)
-        return with_statistics(fit, scores, question, settings, chosen)
-
-
-def _scores(fit: xr.Dataset, question: Question, settings: Settings) -> tuple[Scores, choose.Choice | None]:
-    entry = state.after(fit, schema.DECOMPOSE)
-    calibrated = entry["method"] == schema.CALIBRATED
-    model = None if question.contrast is None else model_for(fit, question)
-    if calibrated and model is not None:
-        return calibrated_scores(fit, model, settings), None
-
-    feature_dim, *modes = state.dims_of(fit)
-    vectors = dict(zip(modes, map(hosvd.unit_columns, mode_roots(fit)), strict=True))
-    loadings, component, features = state.flat(fit, schema.LOADINGS), question.component, None
-    if model is not None:
-        choice = choose.matching(vectors, model.directions(len(loadings)), loadings)
-        return component_scores(fit, choice, model, None), choice
-    if isinstance(component, Mapping) and feature_dim in component and not calibrated:
-        features = choose.positions(component[feature_dim], loadings.shape[1], feature_dim)
-        component = {mode: number for mode, number in component.items() if mode != feature_dim}
-        if not component and len(modes) == 1:  # a matrix's sample and feature vectors share their numbers
-            component = question.component[feature_dim]
-    choice = choose.named(vectors, component)
-    model = model_for(fit, question, choice)
-    if not calibrated:
-        return component_scores(fit, choice, model, features), choice
-    if model is not None:
-        return calibrated_scores(fit, model, settings), choice
-    # A constant direction compares nothing, so shared signal is always found by the published statistic.
-    raw = factorized(fit[schema.DATA], schema.PUBLISHED, kind=entry["kind"])
-    raw = state.with_checksums_of(fit, raw)
-    return component_scores(raw, choice, None, None), choice
+    with blas_for(len(fit.present)):
+        model, choice = model_for(fit, question), None
+        if model is None:
+            choice = fit.method.named(
+                fit.vectors, question.component, str(fit.x.dims[0]), fit.loadings.shape[1]
+            )
+            model = model_for(fit, question, choice)
+        elif fit.method.needs_vectors(model):
+            choice = choose.matching(fit.vectors, model.directions(len(fit.present)), fit.loadings)
+        method = fit.method.for_model(model)
+        scored = fit if method is fit.method else refitted(fit, method.name)
+        scores = method.score(scored.arrays, model, choice, settings)
+        return with_statistics(fit, scores, question, settings, choice)
 
 
 def with_statistics(
-    fit: xr.Dataset, scores: Scores, question: Question, settings: Settings, choice: choose.Choice | None
+    fit: Fit, scores: Scores, question: Question, settings: Settings, choice: choose.Choice | None
 ) -> xr.Dataset:
     """The result of this step, for these scores."""
     search, histograms, columns, record = assess(scores, settings)
-    data = fit.variables[schema.DATA]
+    data = fit.x
     entry = {
         **asdict(question),
         "chosen_component": choice and choice.labels,
@@ -139,4 +147,4 @@ def with_statistics(
         schema.HISTOGRAM: (schema.HISTOGRAM_DIMS, histograms),
         schema.DIRECTION: (data.dims[1:], scores.directions[:, 0].reshape(data.shape[1:])),
     }
-    return state.extend(fit, schema.OPTIMIZE_SD, entry, variables)
+    return state.extend(fit.dataset, schema.OPTIMIZE_SD, entry, variables)

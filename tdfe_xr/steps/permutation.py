@@ -14,12 +14,12 @@ from tdfe_xr.messages import TdfeWarning, progress
 from tdfe_xr.methods.significance import Settings
 from tdfe_xr.numerics.linear import Model
 from tdfe_xr.steps import marks, multiomics, state
-from tdfe_xr.steps.design import Question
+from tdfe_xr.steps.design import Question, model_for
+from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.fold import take_samples
 from tdfe_xr.steps.labels import held_names, sample_table
 from tdfe_xr.steps.layers import layers_of, one_layer
 from tdfe_xr.steps.optimize import answer
-from tdfe_xr.steps.scoring import model_for
 from tdfe_xr.steps.select import select
 
 
@@ -49,14 +49,14 @@ def permutation_check(fit: xr.Dataset | xr.DataTree, n: int = 20, *, seed: int =
     chosen, asked = state.after(fit, schema.SELECT), state.after(fit, schema.OPTIMIZE_SD)
     if asked["contrast"] is None:
         raise ValueError("There are no labels to shuffle. Call .tdfe.optimize_sd(contrast=...) first.")
-    state.check_fresh(fit)
-    marks.check_labels(fit)
-    rescore = _rescorer(fit, node)
+    read = Fit.fresh(fit)
+    marks.check_labels(read)
+    rescore = _rescorer(read, asked, node)
     rows = []
-    model = model_for(fit, _question_of(fit))
+    model = model_for(read, _question_of(fit))
     assert model is not None
     for shuffle, overlap in progress(model.shuffles(n, np.random.default_rng(seed)), "Permuting"):
-        order = _sample_order(model, shuffle, fit[schema.PRESENT].size)
+        order = _sample_order(model, shuffle, len(read.present))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TdfeWarning)  # shuffled labels are meant to fit badly
             shuffled = rescore(order)
@@ -74,16 +74,18 @@ def _question_of(fit: xr.Dataset) -> Question:
     return Question.of(asked["contrast"], asked["component"], asked["within"], asked["covariates"])
 
 
-def _rescorer(fit: xr.Dataset, node: xr.DataTree | None) -> Callable[[np.ndarray], xr.Dataset]:
+def _rescorer(
+    fit: Fit, asked: dict[str, Any], node: xr.DataTree | None
+) -> Callable[[np.ndarray], xr.Dataset]:
     """What gives the result's own statistic for its samples in another order."""
-    asked = state.after(fit, schema.OPTIMIZE_SD)
     if node is not None and node.parent is not None and "feature_component" not in asked:
         return partial(_rescored_in_tree, node.parent, str(node.name))
     if asked["statistic"] == schema.PUBLISHED and "feature_component" not in asked:
         raise ValueError(
             "This layer's statistic rests on the other layers. Call tree[name].tdfe.permutation_check()."
         )
-    return lambda order: answer(_reordered(fit, order), _question_of(fit), Settings.from_record(asked))
+    question, settings = _question_of(fit.dataset), Settings.from_record(asked)
+    return lambda order: answer(Fit(_reordered(fit, order)), question, settings)
 
 
 def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dataset:
@@ -93,7 +95,7 @@ def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dat
     if asked["statistic"] == schema.CALIBRATED:  # it needs no other layer
         layers = {name: layers[name]}
     for moved in layers if entry["share"] == schema.SHARED_SAMPLES else [name]:
-        layers[moved] = _reordered(layers[moved], order)
+        layers[moved] = _reordered(Fit(layers[moved]), order)
     settings = {name: Settings.from_record(asked)}
     return multiomics.scored_layers(layers, entry, questions, settings)[name]
 
@@ -109,21 +111,20 @@ def _sample_order(model: Model, shuffle: np.ndarray, total: int) -> np.ndarray:
     return order
 
 
-def _reordered(fit: xr.Dataset, order: np.ndarray) -> xr.Dataset:
+def _reordered(fit: Fit, order: np.ndarray) -> xr.Dataset:
     """The samples, with their covariates, moved under fixed labels. The decomposition moves with them."""
-    x = fit[schema.DATA]
+    x, dataset = fit.x, fit.dataset
     modes, grid = x.dims[1:], order.reshape(x.shape[1:])
     moved = {
-        name: (fit[name].transpose(*modes, ...).dims, state.flat(fit, name)[grid])
-        for name in schema.PER_SAMPLE
-        if name in fit.data_vars
+        name: (dataset[name].transpose(*modes, ...).dims, values[grid])
+        for name, values in fit.per_sample.items()
     }
-    rows, table = state.rows_of(x), sample_table(x)
+    rows, table = fit.rows, sample_table(x)
     moved[schema.DATA] = (x.dims, take_samples(rows.values, grid))
-    names = [held_names(x).get(name, name) for name in _question_of(fit).covariates]
+    names = [held_names(x).get(name, name) for name in _question_of(dataset).covariates]
     coords: dict[str, Any] = {
         name: (modes, table[name].to_numpy()[grid], x[name].attrs) for name in names if name not in modes
     }
     if rows.depth is not None:
         coords[schema.DEPTH] = (x.dims, take_samples(rows.depth, grid))
-    return fit.drop_vars(list(coords)).assign(moved).assign_coords(coords)
+    return dataset.drop_vars(list(coords)).assign(moved).assign_coords(coords)

@@ -7,6 +7,7 @@ from tdfe_xr import schema
 from tdfe_xr.messages import check_share
 from tdfe_xr.numerics.pvalues import benjamini_hochberg
 from tdfe_xr.steps import marks, state
+from tdfe_xr.steps.fit import Fit
 
 
 def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
@@ -27,20 +28,19 @@ def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
     xarray.Dataset
         ``fit``, with ``padj`` (NaN for untested features) and boolean ``selected`` (feature).
     """
-    state.check_fresh(fit)
-    marks.check_values(fit)
-    return with_selection(fit, fdr)
+    read = Fit.fresh(fit)
+    marks.check_values(read)
+    return with_selection(read, fdr)
 
 
-def with_selection(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
+def with_selection(fit: Fit, fdr: float) -> xr.Dataset:
     """`select`, for a result whose values need no check, and may be absent."""
-    state.check_fresh(fit)
     marks.check_labels(fit)
     check_share("fdr", fdr)
-    pvalues = fit.variables[schema.PVALUE]
-    null_share = state.after(fit, schema.OPTIMIZE_SD).get("null_share", 1.0)
+    pvalues = fit.dataset.variables[schema.PVALUE]
+    null_share = state.after(fit.dataset, schema.OPTIMIZE_SD).get("null_share", 1.0)
     padj = benjamini_hochberg(np.ascontiguousarray(pvalues.values, dtype=float), null_share)
     selected = padj < fdr
     entry = {"fdr": fdr, "n_selected": int(np.count_nonzero(selected))}
     variables = {schema.PADJ: (pvalues.dims, padj), schema.SELECTED: (pvalues.dims, selected)}
-    return state.extend(fit, schema.SELECT, entry, variables)
+    return state.extend(fit.dataset, schema.SELECT, entry, variables)

@@ -19,6 +19,7 @@ from tdfe_xr.messages import StaleFit, listing
 from tdfe_xr.numerics.blocks import verify
 from tdfe_xr.numerics.lazy import compute, is_lazy
 from tdfe_xr.steps import convert, marks, old_slots, state
+from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.labels import sample_table
 from tdfe_xr.steps.matrix import from_matrix
 
@@ -86,7 +87,7 @@ def read_fit(
     variables |= _per_feature(adata, key)
     fit = x.to_dataset(name=schema.DATA).assign(variables).assign_attrs({schema.KEY: adata.uns[key][_PARAMS]})
     if unsure:
-        verify(state.checked_rows(fit))
+        verify(Fit(fit).rows)
     return fit
 
 
@@ -176,15 +177,11 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
 
 
 def _write_columns(adata: ad.AnnData, key: str, columns: Mapping[str, np.ndarray]) -> None:
-    if adata.is_view:
-        if adata.isbacked:
-            raise ValueError("A view of a backed AnnData cannot hold results. Call .to_memory() on it first.")
-        adata._init_as_actual(adata.copy())  # what anndata does when a view is written to
-    var = convert.frame_of(adata.var)
+    if adata.is_view and adata.isbacked:
+        raise ValueError("A view of a backed AnnData cannot hold results. Call .to_memory() on it first.")
+    var = convert.frame_of(adata.var).copy(deep=adata.is_view)  # a view's columns may be its parent's
     ours = {schema.var_column(key, name) for name in schema.PER_FEATURE}
-    kept = {name: var[name] for name in var.columns if name not in ours}
+    kept = {name: var[name].array for name in var.columns if name not in ours}
     added = {schema.var_column(key, name): values for name, values in columns.items()}
-    # Built in one go and set directly, since adding columns copies each, and the setter rescans the names.
-    adata._var = pd.DataFrame(
-        {**{name: column.array for name, column in kept.items()}, **added}, var.index, copy=False
-    )
+    # Built in one go, since adding columns copies each. The setter makes a view an AnnData of its own.
+    adata.var = pd.DataFrame(kept | added, var.index, copy=False)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,8 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import StaleFit
 from tdfe_xr.numerics.blocks import Rows
-from tdfe_xr.numerics.checksums import PROBES, Checksums, Sums
-from tdfe_xr.numerics.factorize import BadValue, Preparation
+from tdfe_xr.numerics.factorize import BadValue
 from tdfe_xr.numerics.lazy import as_array
-from tdfe_xr.numerics.transform import GIVEN, RATIOS, Transform
 from tdfe_xr.steps.labels import sample_table
 
 
@@ -49,7 +46,7 @@ def is_cut(fit: xr.Dataset) -> tuple[bool, bool]:
 
 
 def check_fresh(fit: xr.Dataset) -> None:
-    """Refuse a result that was cut after it was decomposed. `checked_rows` sees to its values."""
+    """Refuse a result that was cut after it was decomposed. `Fit.rows` sees to its values."""
     entry = after(fit, schema.DECOMPOSE)
     if any(is_cut(fit)):
         now = list(fit.variables[schema.DATA].shape)
@@ -129,34 +126,13 @@ def rows_of(x: xr.DataArray) -> Rows:
     return Rows(_backing(x.variable), _backing(depth.transpose(*x.dims)) if has_depth else None)
 
 
-def checked_rows(fit: xr.Dataset) -> Rows:
-    """A result's data for a scoring pass, which then refuses values that are not those decomposed."""
-    x, entry = fit[schema.DATA], after(fit, schema.DECOMPOSE)
-    if schema.CHECKSUM not in fit.data_vars:  # saved by version 0.1.0
-        return rows_of(x)
-    stored = flat(fit, schema.CHECKSUM)
-    gaps = entry["n_nan"] + len(x) * np.count_nonzero(~flat(fit, schema.PRESENT))
-    probes, expected = stored[:, :PROBES].astype(entry["precision"]), Sums(stored[:, PROBES:], gaps)
-    return replace(rows_of(x), checksums=Checksums(probes, expected, lambda: sample_table(x).index))
-
-
-def with_checksums_of(fit: xr.Dataset, refitted: xr.Dataset) -> xr.Dataset:
-    """A second decomposition of a result's data, made to expect the values that the first one saw."""
-    if schema.CHECKSUM not in fit.data_vars:
-        return refitted
-    entry = after(fit, schema.DECOMPOSE)
-    refitted = refitted.assign({name: fit.variables[name] for name in (schema.CHECKSUM, schema.PRESENT)})
-    return amend(refitted, schema.DECOMPOSE, precision=entry["precision"], n_nan=entry["n_nan"])
-
-
 def _backing(variable: xr.Variable) -> Any:
-    # What xarray opened from a file without Dask would otherwise be read whole.
-    on_disk = (
-        variable.chunks is None
-        and not variable._in_memory
-        and isinstance(variable._data, xr.core.indexing.ExplicitlyIndexed)
-    )
-    return as_array(variable.chunk({variable.dims[0]: "auto"}).data if on_disk else variable.data)
+    if variable.chunks is None:
+        # Slices of an array in memory are views of it, and each slice of a file is read anew.
+        first, second = variable[:0].data, variable[:0].data
+        if isinstance(first, np.ndarray) and (first.base is None or first.base is not second.base):
+            variable = variable.chunk({variable.dims[0]: "auto"})  # or else it would be read whole
+    return as_array(variable.data)
 
 
 def flat(fit: xr.Dataset, name: str) -> np.ndarray:
@@ -164,30 +140,6 @@ def flat(fit: xr.Dataset, name: str) -> np.ndarray:
     modes = fit.variables[schema.DATA].dims[1:]
     values = fit.variables[name].transpose(*modes, ...).values
     return values.reshape(-1, *values.shape[len(modes) :])
-
-
-def transform_of(fit: xr.Dataset) -> Transform:
-    """The transform that decompose fitted."""
-    entry = after(fit, schema.DECOMPOSE)
-    # Version 0.1.0 did not record whether levels are percentages, but each sample's mean level shows it.
-    full_level = entry.get("full_level") or (100.0 if _mean_level(fit) > 1 else 1.0)
-    source = entry.get("size_factors_from", GIVEN if entry["size_factors_given"] else RATIOS)
-    return Transform(entry["kind"], flat(fit, schema.SIZE_FACTOR), entry["unit"], full_level, source)
-
-
-def _mean_level(fit: xr.Dataset) -> float:
-    """The highest of the samples' means. A layer's features were centred, which leaves their spread."""
-    spread = np.abs(flat(fit, schema.LOADINGS)).max() / np.sqrt(len(fit.variables[schema.HAS_SIGNAL]))
-    return float(max(flat(fit, schema.SAMPLE_MEAN).max(), spread if schema.SAMPLE_SUM in fit else 0))
-
-
-def preparation_of(fit: xr.Dataset) -> Preparation:
-    """What decompose did to the data before decomposing them."""
-    entry = after(fit, schema.DECOMPOSE)
-    transform = transform_of(fit) if entry["method"] == schema.CALIBRATED else None
-    complete = entry["n_missing"] == 0 and bool(flat(fit, schema.PRESENT).all())
-    mean, scale = flat(fit, schema.SAMPLE_MEAN), flat(fit, schema.SAMPLE_SCALE)
-    return Preparation(transform, entry["centred_features"], mean, scale, complete)
 
 
 @contextmanager

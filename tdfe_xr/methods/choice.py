@@ -21,6 +21,7 @@ class Choice:
     vectors: Mapping[str, np.ndarray]
     picks: list[tuple[int, ...]]
     fit: float | None = None
+    features: list[int] | None = None  # the feature vectors, if they were named too
 
     def _picked(self, pick: tuple[int, ...]) -> list[np.ndarray]:
         return [vectors[:, at] for vectors, at in zip(self.vectors.values(), pick, strict=True)]
@@ -33,25 +34,13 @@ class Choice:
     @property
     def varying(self) -> list[str]:
         """The modes along which some direction is not constant."""
-        return [
-            mode
-            for (mode, vectors), picked in zip(
-                self.vectors.items(), zip(*self.picks, strict=True), strict=True
-            )
-            if (hosvd.constancy(vectors[:, list(picked)]) <= CONSTANT).any()
-        ]
+        picked = dict(zip(self.vectors, np.transpose(self.picks), strict=True))
+        return [mode for mode, at in picked.items() if _varies(self.vectors[mode][:, at]).any()]
 
     @property
     def comparisons(self) -> np.ndarray:
         """`directions`, with each nearly constant vector made exactly constant."""
-        flattened = [
-            [
-                np.sign(v.sum()) * np.ones(len(v)) if hosvd.constancy(v) > CONSTANT else v
-                for v in self._picked(pick)
-            ]
-            for pick in self.picks
-        ]
-        columns = [hosvd.outer(vectors) for vectors in flattened]
+        columns = [hosvd.outer(list(map(_flattened, self._picked(pick)))) for pick in self.picks]
         return np.column_stack([column for column in columns if np.ptp(column) > 0])
 
     @property
@@ -61,6 +50,14 @@ class Choice:
         return {
             mode: got[0] if len(got) == 1 else got for mode, got in zip(self.vectors, numbers, strict=True)
         }
+
+
+def _varies(vectors: np.ndarray) -> np.ndarray:
+    return hosvd.constancy(vectors) <= CONSTANT
+
+
+def _flattened(vector: np.ndarray) -> np.ndarray:
+    return vector if _varies(vector) else np.full(len(vector), np.sign(vector.sum()))
 
 
 def positions(numbers: Any, available: int, dim: str) -> list[int]:
@@ -75,7 +72,7 @@ def named(vectors: Mapping[str, np.ndarray], component: Any) -> Choice:
     """The vectors that ``component`` names. Other modes take their most constant vector."""
     last = list(vectors)[-1]
     if component is None:
-        varying = np.flatnonzero(hosvd.constancy(vectors[last]) <= CONSTANT)
+        varying = np.flatnonzero(_varies(vectors[last]))
         if not len(varying):
             raise ValueError(f"The samples do not differ along {last!r}. Name a contrast or a component.")
         choice = named(vectors, int(varying[0]) + 1)

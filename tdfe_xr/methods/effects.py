@@ -1,0 +1,76 @@
+"""Effects and mean signals beside the published scores: the axes of the paper's MA plot, Eqs. (15), (16)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tdfe_xr import schema
+from tdfe_xr.numerics.blocks import Columns
+from tdfe_xr.numerics.linear import Model
+from tdfe_xr.numerics.transform import Transform
+
+FLAT = "flat"  # the column that marks features which are the same in every sample
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Each column of ``groups`` averages some samples.
+
+    The effect is the first group's level less the second's, per ``step``; for more groups the range of
+    the levels, and for one its level.
+    """
+
+    transform: Transform
+    groups: np.ndarray
+    step: float
+
+    @cached_property
+    def _averages(self) -> np.ndarray:
+        """Rows that average all samples, then each group."""
+        return np.vstack([np.full(len(self.groups), 1 / len(self.groups)), self.groups.T])
+
+    @cached_property
+    def _readers(self) -> np.ndarray:
+        """Rows that give the normalised levels, and last an arbitrary one that sums to zero."""
+        probe = np.cos(np.arange(len(self.groups)) ** 2)
+        return np.vstack(
+            [self._averages * self.transform.gains, (probe - probe.mean()) / self.transform.unit]
+        )
+
+    def store(
+        self, values: np.ndarray, has_signal: np.ndarray, gaps: np.ndarray | None, out: Columns
+    ) -> None:
+        """Fill the columns of a prepared tile."""
+        if gaps is None:
+            levels = self._readers @ values.T
+            # Only a row that is the same in every sample is blind to the last reader.
+            out[FLAT][:] = np.abs(levels[-1]) <= 1e-14 * np.abs(levels[0])
+            levels = levels[:-1]
+        else:
+            seen = self._averages @ ~gaps.T
+            levels = self._readers[:-1] @ np.where(gaps, 0.0, values).T / np.where(seen > 0, seen, np.nan)
+            out[FLAT][:] = np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
+        if not has_signal.all():
+            levels[:, ~has_signal] = np.nan
+        with np.errstate(invalid="ignore", divide="ignore"):
+            mean, *groups = self.transform.scale(levels)
+        out[schema.MEAN][:] = mean
+        if len(groups) == 2:
+            out[schema.EFFECT][:] = (groups[0] - groups[1]) / self.step
+        else:
+            out[schema.EFFECT][:] = groups[0] if len(groups) == 1 else np.ptp(groups, axis=0)
+
+
+def compared_groups(model: Model | None, samples: int) -> tuple[np.ndarray, float]:
+    """Columns that average the groups whose levels the effect compares, and the step between two."""
+    if model is None:
+        return np.full((samples, 1), 1 / samples), 1.0
+    tested = model.tested - model.tested.mean(axis=0)
+    if tested.shape[1] > 1 and np.isin(model.tested, (0, 1)).all():
+        sides = np.column_stack([model.tested, 1 - model.tested.sum(axis=1)])
+    else:
+        sides = np.hstack([np.maximum(tested, 0), np.maximum(-tested, 0)])
+    step = float(tested[:, 0] @ (sides[:, 0] / sides[:, 0].sum() - sides[:, 1] / sides[:, 1].sum()))
+    groups = model.over_samples(sides, samples)
+    return groups / groups.sum(axis=0), step

@@ -1,0 +1,104 @@
+"""The two methods as the steps see them. Both classes have the same members, which mypy holds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tdfe_xr import schema
+from tdfe_xr.methods import choice as choose
+from tdfe_xr.methods import published
+from tdfe_xr.methods.calibrated import passes
+from tdfe_xr.methods.significance import Scores, Settings
+from tdfe_xr.numerics.blocks import Rows, scan, spread, verifying_on_error
+from tdfe_xr.numerics.factorize import Decomposed, Factorization, Preparation, factorize
+from tdfe_xr.numerics.linear import Model
+from tdfe_xr.numerics.transform import Transform
+
+Vectors = Mapping[str, np.ndarray]
+FitTransform = Callable[[np.ndarray], Transform]
+
+
+class Published:
+    """The paper's recipe."""
+
+    name = schema.PUBLISHED
+    transforms = False  # the values, before it decomposes them
+    balances_layers = False
+    counts_duplicates_once = False
+
+    def decompose(self, rows: Rows, fit: FitTransform, as_layer: bool) -> tuple[Factorization, Transform]:
+        """The decomposition and the data's transform, which here serves only to report effects."""
+        result = published.decompose(rows, _survey(rows, 2**15, 1024, 2048), as_layer)
+        return result, fit(result.picked.values)
+
+    def named(self, vectors: Vectors, component: Any, feature_dim: str, rank: int) -> choose.Choice:
+        """The vectors that ``component`` names, which here may include feature vectors."""
+        if not isinstance(component, Mapping) or feature_dim not in component:
+            return choose.named(vectors, component)
+        features = choose.positions(component[feature_dim], rank, feature_dim)
+        numbers = {mode: number for mode, number in component.items() if mode != feature_dim}
+        if not numbers and len(vectors) == 1:  # a matrix's sample and feature vectors share their numbers
+            numbers = component[feature_dim]
+        return replace(choose.named(vectors, numbers), features=features)
+
+    def for_model(self, model: Model | None) -> "Method":
+        """The method that scores this model. None stands for a constant direction."""
+        return self
+
+    def needs_vectors(self, model: Model | None) -> bool:
+        """Whether sample vectors have to be chosen, given a contrast's model or None."""
+        return True
+
+    def score(self, data: Decomposed, model: Any, choice: Any, settings: Settings) -> Scores:
+        """One array's scores."""
+        return published.score(data, choice, model)
+
+    def score_layer(self, data: Decomposed, model: Any, pattern: Any, settings: Settings) -> Scores:
+        """One layer's scores."""
+        return pattern.scores(data, model)
+
+
+class Calibrated:
+    """The moderated t of `calibrated`."""
+
+    name = schema.CALIBRATED
+    transforms = True
+    balances_layers = True
+    counts_duplicates_once = True
+
+    def decompose(self, rows: Rows, fit: FitTransform, as_layer: bool) -> tuple[Factorization, Transform]:
+        transform = fit(scan(Rows(rows.values), pick=_survey(rows, 2**22, 4096, 2**17)).picked.values)
+        return factorize(rows, Preparation(transform, as_layer), standardise=not as_layer), transform
+
+    def named(self, vectors: Vectors, component: Any, feature_dim: str, rank: int) -> choose.Choice:
+        return choose.named(vectors, component)
+
+    def for_model(self, model: Model | None) -> "Method":
+        # A constant direction compares nothing, so shared signal is always found by the published statistic.
+        return METHODS[schema.PUBLISHED] if model is None else self
+
+    def needs_vectors(self, model: Model | None) -> bool:
+        return model is None
+
+    def score(self, data: Decomposed, model: Any, choice: Any, settings: Settings) -> Scores:
+        return _moderated_t(data, model, settings, trend=True)
+
+    def score_layer(self, data: Decomposed, model: Any, pattern: Any, settings: Settings) -> Scores:
+        # Logged layers get no trend over their mean, so centring them changes nothing.
+        return _moderated_t(data, model, settings, trend=data.transform.kind != schema.LOGGED)
+
+
+Method = Published | Calibrated
+METHODS: dict[str, Method] = {schema.CALIBRATED: Calibrated(), schema.PUBLISHED: Published()}
+
+
+def _survey(rows: Rows, values: int, fewest: int, most: int) -> np.ndarray:
+    """The rows that fix the transform: as many as hold ``values`` values, within bounds."""
+    return spread(rows.shape[0], int(np.clip(values // rows.shape[1], fewest, most)))
+
+
+def _moderated_t(data: Decomposed, model: Model, settings: Settings, trend: bool) -> Scores:
+    with verifying_on_error(data.rows):
+        return passes.score(data.rows, data.has_signal, model, data.transform, settings, trend=trend)
