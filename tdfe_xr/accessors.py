@@ -6,6 +6,8 @@ import xarray as xr
 from anndata import AnnData, register_anndata_namespace
 
 from tdfe_xr import schema
+from tdfe_xr.adapters.anndata import in_place, interchange, slots
+from tdfe_xr.adapters.tree import layer_results, layers, multiomics
 from tdfe_xr.binding import Accessor, HasKeys, Reader, method, on_tree
 from tdfe_xr.downstream import within
 from tdfe_xr.downstream.enrich import enrich
@@ -18,13 +20,14 @@ from tdfe_xr.genomics.regions import regions
 from tdfe_xr.io import store
 from tdfe_xr.messages import check_choice
 from tdfe_xr.plotting import decomposition, diagnostics, enrichment, features, genome
-from tdfe_xr.steps import in_place, interchange, layer_results, layers, multiomics, results, slots, state
+from tdfe_xr.steps import results
 from tdfe_xr.steps.components import components
 from tdfe_xr.steps.decompose import decompose
 from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.permutation import permutation_check
 from tdfe_xr.steps.select import select
+from tdfe_xr.steps.stored import state
 
 
 class Plots(Accessor):
@@ -114,7 +117,7 @@ class TreeAccessor(_Results):
     save = on_tree(store.save, store.save)
     gene_table = method(layer_results.gene_table)
     to_mudata = method(layers.to_mudata)
-    permutation_check = method(permutation_check)
+    permutation_check = method(layer_results.permutation_check)
     rank_genes_groups = Reader(rank_genes_groups)
     to_anndata = Reader(interchange.to_anndata)
     annotate_genes = Reader(annotate_genes, as_it_is=True)

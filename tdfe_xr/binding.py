@@ -9,8 +9,9 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, over
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.steps import interchange, layers
-from tdfe_xr.steps.restore import restored
+from tdfe_xr.adapters.anndata import interchange
+from tdfe_xr.adapters.tree import layers
+from tdfe_xr.steps.stored.restore import restored
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)

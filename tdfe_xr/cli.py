@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.adapters.anndata import convert
 from tdfe_xr.io import store
 from tdfe_xr.io.export import write_table
 from tdfe_xr.io.files import staged
@@ -22,9 +23,9 @@ from tdfe_xr.io.sheets import read_sheet
 from tdfe_xr.io.tables.matrix import read_table
 from tdfe_xr.messages import TdfeWarning, check_share, listing
 from tdfe_xr.methods.significance import FLATTEST, NAIVE
-from tdfe_xr.steps import convert, state
-from tdfe_xr.steps.labels import as_coords, features_first, sample_table
-from tdfe_xr.steps.matrix import match_sheet
+from tdfe_xr.steps.labelled.labels import as_coords, features_first, sample_table
+from tdfe_xr.steps.labelled.matrix import match_sheet
+from tdfe_xr.steps.stored import state
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 _FIGURES = (".png", ".pdf", ".svg")

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.steps.matrix import from_matrix
+from tdfe_xr.steps.labelled.matrix import from_matrix
 
 _GENE_SPACING = 50_000
 _CHROMOSOMES = ["chr1", "chr2", "chr3"]

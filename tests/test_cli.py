@@ -138,3 +138,59 @@ def test_a_format_can_be_named(x, capsys):
     check_table(x)
     assert main(f"report.csv -s samples.csv --format gct {ASK}".split()) == 1
     assert "is not GCT" in (error := capsys.readouterr().err) and "Drop --format." in error
+
+
+def written(arguments):
+    assert main(f"{arguments} -s samples.csv -o out.tsv".split()) == 0
+    return pd.read_csv("out.tsv", sep="\t", index_col=0)
+
+
+def assert_same_table(table, fit):
+    expected = fit.tdfe.select().tdfe.table()[["padj", "effect", "zscore"]]
+    np.testing.assert_allclose(table.loc[expected.index, expected.columns], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--min-effect 0.5", {"min_effect": 0.5}),
+        ("--hidden-factors 1", {"hidden_factors": 1}),
+        ("--sd flattest", {"sd": "flattest"}),
+    ],
+)
+def test_the_options_of_the_test(x, flags, options):
+    table = written(f"counts.csv -c group case control {flags}")
+    assert_same_table(table, x.tdfe.decompose().tdfe.optimize_sd(("group", "case", "control"), **options))
+    assert not table.equals(written("counts.csv -c group case control"))
+
+
+def test_a_component_and_the_selected_rows_alone(x):
+    table = written("counts.csv --component 2")
+    assert_same_table(table, x.tdfe.decompose().tdfe.optimize_sd(component=2))
+    selected = written("counts.csv --component 2 --selected-only")
+    assert 0 < len(selected) < len(table) and list(selected.index) == list(table.index[table["selected"]])
+
+
+def test_size_factors_from_the_sheet(x):
+    spikes = pd.Series(np.linspace(1, 2, 8), x["sample"].values)
+    pd.read_csv("samples.csv", index_col=0).assign(spikes=spikes).to_csv("samples.csv")
+    fit = x.tdfe.decompose(size_factors=spikes).tdfe.optimize_sd("group")
+    assert_same_table(written("counts.csv -c group --size-factors spikes"), fit)
+
+
+def test_feature_annotations_are_joined_by_id(x):
+    symbols = pd.Series([f"Symbol{number}" for number in range(800)], x.feature.values, name="symbol")
+    symbols[::-1].rename_axis("id").to_csv("genes.csv")
+    assert written("counts.csv -c group --features genes.csv")["symbol"].to_dict() == symbols.to_dict()
+
+
+def test_methylated_reads_with_their_depth(x):
+    rng = np.random.default_rng(0)
+    depth = pd.DataFrame(rng.poisson(30, x.shape) + 1, x.feature.values, x["sample"].values)
+    reads = depth * 0 + rng.binomial(depth, rng.uniform(0.1, 0.9, (800, 1)))
+    reads.rename_axis("site").to_csv("methylated.csv")
+    depth.rename_axis("site").to_csv("depth.csv")
+    levels = tx.from_matrix(reads / depth, pd.read_csv("samples.csv", index_col=0), depth=depth)
+    expected = levels.tdfe.decompose().tdfe.optimize_sd("group").pvalue.to_series()
+    table = written("methylated.csv --depth depth.csv -c group")
+    np.testing.assert_allclose(table.loc[expected.index, "pvalue"], expected, rtol=1e-4)

@@ -14,13 +14,15 @@ ROOT = Path(__file__).parents[1]
 # A module may import from its own room and from those to its left.
 ROOMS = [
     ["schema", "messages"],
-    ["numerics"],
+    ["engine"],
     ["methods"],
     ["steps"],
+    ["adapters"],
     ["io"],
     ["genomics", "datasets"],
     ["downstream"],
     ["plotting"],
+    ["binding"],
     ["accessors"],
     ["__init__", "cli", "__main__"],
 ]
@@ -45,6 +47,11 @@ def test_imports_point_one_way():
                 assert LEVELS[rest.split(".")[0] or "__init__"] <= LEVELS[room], f"{path} imports {name}"
             elif LEVELS[room] <= LEVELS["methods"]:
                 assert package not in ("xarray", "anndata", "pandas"), f"{path} imports {name}"
+
+
+def test_no_folder_is_a_long_list():
+    for marker in (ROOT / "tdfe_xr").rglob("__init__.py"):
+        assert len(list(marker.parent.glob("[!_]*.py"))) <= 12, marker.parent
 
 
 def test_importing_loads_nothing_heavy():

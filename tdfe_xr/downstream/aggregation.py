@@ -10,9 +10,9 @@ import anndata as ad
 import numpy as np
 from scipy import sparse
 
+from tdfe_xr.engine.lazy import is_lazy
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.messages import progress
-from tdfe_xr.numerics.lazy import is_lazy
-from tdfe_xr.numerics.threads import in_threads
 
 _READ_VALUES = 2**21  # read from disk at once
 _PIECE_VALUES = 2**16  # added at once, within a processor's cache

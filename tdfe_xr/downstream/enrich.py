@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ from tdfe_xr import schema
 from tdfe_xr.downstream.genes import genes_of
 from tdfe_xr.io.files import PathLike, open_text
 from tdfe_xr.messages import check_choice, listing, warn
-from tdfe_xr.numerics.pvalues import benjamini_hochberg
-from tdfe_xr.steps import state
+from tdfe_xr.methods.pvalues import benjamini_hochberg
 from tdfe_xr.steps.results import strongest_first
+from tdfe_xr.steps.stored import state
 
 GeneSets: TypeAlias = PathLike | Mapping[Any, Iterable[Any]] | pd.DataFrame
 _FEW_KNOWN = 0.02  # share of the sets' genes, and of the tested ones, below which names seem not to match
@@ -25,7 +25,7 @@ def enrich(
     fit: xr.Dataset,
     gene_sets: GeneSets,
     by: str | None = None,
-    direction: str | None = None,
+    direction: Literal["up", "down"] | None = None,
     *,
     min_size: int = 5,
 ) -> pd.DataFrame:
@@ -53,6 +53,13 @@ def enrich(
         One row a set, strongest first: ``overlap``, ``set_size`` (its tested genes), ``n_selected``,
         ``n_tested``, ``fold_enrichment``, ``pvalue``, ``padj``, a finite ``neg_log10_p``, and the
         ``genes`` of the overlap, strongest first.
+
+    Examples
+    --------
+    >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
+    >>> sets = {"first": fit.feature.values[:100], "true": fit.feature.values[fit.truth]}
+    >>> fit.tdfe.enrich(sets).index[0]
+    'true'
     """
     state.after(fit, schema.SELECT)
     state.check_all_features(fit, "enrich")

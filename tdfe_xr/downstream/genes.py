@@ -8,8 +8,8 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import check_choice
-from tdfe_xr.steps import state
-from tdfe_xr.steps.gene_names import GENE_SEPARATOR, id_text
+from tdfe_xr.steps.labelled.gene_names import GENE_SEPARATOR, id_text
+from tdfe_xr.steps.stored import state
 
 
 def genes_of(fit: xr.Dataset, by: str | None) -> pd.Series:

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tdfe_xr.adapters.anndata.convert import frame_of, matrix_of
 from tdfe_xr.downstream.aggregation import NotCounts, group_sums
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.h5ad import open_anndata
 from tdfe_xr.messages import check_count, inform, listing, warn
-from tdfe_xr.steps.convert import frame_of, matrix_of
 from tdfe_xr.steps.fold import fold
-from tdfe_xr.steps.labels import column_of, levels_of
-from tdfe_xr.steps.matrix import from_matrix
+from tdfe_xr.steps.labelled.labels import column_of, levels_of
+from tdfe_xr.steps.labelled.matrix import from_matrix
 
 N_CELLS = "n_cells"
 _MOST_VALUES = 2**30

@@ -1,6 +1,6 @@
 """Results in the shapes that scanpy, decoupler and gseapy take."""
 
-from typing import Any
+from typing import Any, Literal
 
 import anndata as ad
 import numpy as np
@@ -11,9 +11,10 @@ from tdfe_xr import schema
 from tdfe_xr.downstream.genes import genes_of
 from tdfe_xr.downstream.within import FitsByLevel
 from tdfe_xr.messages import check_choice, listing
-from tdfe_xr.steps import state
 from tdfe_xr.steps.results import describe_contrast, strongest_first
+from tdfe_xr.steps.stored import state
 
+Statistic = Literal["zscore", "effect"]
 _SCANPY_FIELDS = {
     "scores": (schema.ZSCORE, "f4"),
     "logfoldchanges": (schema.EFFECT, "f4"),
@@ -22,7 +23,7 @@ _SCANPY_FIELDS = {
 }
 
 
-def ranking(fit: xr.Dataset, by: str | None = None, statistic: str = schema.ZSCORE) -> pd.Series:
+def ranking(fit: xr.Dataset, by: str | None = None, statistic: Statistic = schema.ZSCORE) -> pd.Series:
     """The tested genes from highest to lowest, as ``gseapy.prerank`` takes them.
 
     Parameters
@@ -51,7 +52,7 @@ def ranking(fit: xr.Dataset, by: str | None = None, statistic: str = schema.ZSCO
 
 
 def rankings(
-    fits: xr.Dataset | FitsByLevel, by: str | None = None, statistic: str = schema.ZSCORE
+    fits: xr.Dataset | FitsByLevel, by: str | None = None, statistic: Statistic = schema.ZSCORE
 ) -> pd.DataFrame:
     """Contrasts x genes without NaN, as decoupler takes them.
 

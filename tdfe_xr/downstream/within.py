@@ -11,12 +11,12 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import StaleFit, check_share, listing, progress, warn
-from tdfe_xr.steps import state
 from tdfe_xr.steps.design import Contrast, Question
-from tdfe_xr.steps.labels import column_of, design_table, has_level, levels_of
+from tdfe_xr.steps.labelled.labels import column_of, design_table, has_level, levels_of
 from tdfe_xr.steps.optimize import Options, optimize_sd, shows_options
-from tdfe_xr.steps.restore import restored
 from tdfe_xr.steps.select import select
+from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.restore import restored
 
 P = ParamSpec("P")
 

@@ -12,7 +12,7 @@ from tdfe_xr.genomics.regions import MIN_PADJ, regions
 from tdfe_xr.io.chromosomes import Genome
 from tdfe_xr.io.files import PathLike, staged
 from tdfe_xr.messages import warn
-from tdfe_xr.steps import state
+from tdfe_xr.steps.stored import state
 
 _TOP_SCORE = 1000
 

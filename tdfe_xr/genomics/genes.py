@@ -6,11 +6,11 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.adapters.anndata.convert import frame_of
 from tdfe_xr.genomics.loci import feature_dim, locate, require_shared
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome
 from tdfe_xr.io.genomic.intervals import ID, NAME, Intervals, describe, read_intervals
-from tdfe_xr.steps.convert import frame_of
-from tdfe_xr.steps.labels import Labelled, as_coords, to_column, to_variable
+from tdfe_xr.steps.labelled.labels import Labelled, as_coords, to_column, to_variable
 
 
 def annotate_genes(obj: Labelled, genes: Intervals, *, format: str | None = None) -> Labelled:

@@ -8,7 +8,7 @@ from tdfe_xr import schema
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome
 from tdfe_xr.io.genomic.intervals import Intervals, describe
 from tdfe_xr.messages import listing
-from tdfe_xr.steps.labels import to_column
+from tdfe_xr.steps.labelled.labels import to_column
 
 
 def feature_dim(obj: xr.DataArray | xr.Dataset) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,13 @@ from tdfe_xr.genomics.loci import locate, require_shared
 from tdfe_xr.io.chromosomes import Genome, merge_spans
 from tdfe_xr.io.genomic.intervals import Intervals, read_intervals
 from tdfe_xr.messages import check_choice
-from tdfe_xr.steps import state
+from tdfe_xr.steps.stored import state
 
 
 def overlap(
     fit: xr.Dataset,
     regions: Intervals | Mapping[str, Intervals],
-    alternative: str = "two-sided",
+    alternative: Literal["two-sided", "greater", "less"] = "two-sided",
     *,
     format: str | None = None,
 ) -> pd.DataFrame:
@@ -45,6 +46,13 @@ def overlap(
     pandas.DataFrame
         One row a set: ``selected_inside``, ``n_selected``, ``tested_inside``, ``n_tested``,
         ``fold_enrichment``, ``odds_ratio`` and ``pvalue``.
+
+    Examples
+    --------
+    >>> fit = tx.datasets.histones(4000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
+    >>> peaks = fit.tdfe.table().query("truth")
+    >>> bool(fit.tdfe.overlap(peaks)["fold_enrichment"].item() > 2)
+    True
     """
     from scipy.stats import fisher_exact
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tdfe_xr.engine.lazy import as_array, as_bands, compute, is_lazy
 from tdfe_xr.messages import listing
-from tdfe_xr.numerics.lazy import as_array, as_bands, compute, is_lazy
-from tdfe_xr.steps.labels import column_of, has_level, sample_table
+from tdfe_xr.steps.labelled.labels import column_of, has_level, sample_table
 
 
 def over_input(

@@ -7,7 +7,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.genomics.loci import locate
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome
-from tdfe_xr.steps import state
+from tdfe_xr.steps.stored import state
 
 MIN_PADJ = "min_padj"
 
@@ -34,6 +34,12 @@ def regions(fit: xr.Dataset, max_gap: int = 500, min_sites: int = 1) -> pd.DataF
         ``direction`` (``"up"``, ``"down"``, or ``"any"`` for a contrast among several levels), ``n_sites``
         (selected), ``n_tested`` (all tested sites that start in it), ``mean_effect``, ``min_padj``, and
         after `annotate_genes` its sites' ``genes``.
+
+    Examples
+    --------
+    >>> fit = tx.datasets.histones(4000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
+    >>> int(fit.tdfe.regions(max_gap=0)["n_sites"].mode()[0])  # the simulated peaks have 5 bins
+    5
     """
     state.after(fit, schema.SELECT)
     state.check_all_features(fit, "regions")

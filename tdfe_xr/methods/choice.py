@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tdfe_xr.engine import hosvd
 from tdfe_xr.messages import inform, listing, warn
-from tdfe_xr.numerics import hosvd
 
 CONSTANT = 0.5  # share of a vector along the constant, above which it compares nothing
 _GOOD_FIT = 0.9

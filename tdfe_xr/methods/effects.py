@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from tdfe_xr import schema
-from tdfe_xr.numerics.blocks import Columns
-from tdfe_xr.numerics.linear import Model
-from tdfe_xr.numerics.transform import Transform
+from tdfe_xr.engine.blocks import Columns
+from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.transform import Transform
 
 FLAT = "flat"  # the column that marks features which are the same in every sample
 
@@ -66,11 +66,11 @@ def compared_groups(model: Model | None, samples: int) -> tuple[np.ndarray, floa
     """Columns that average the groups whose levels the effect compares, and the step between two."""
     if model is None:
         return np.full((samples, 1), 1 / samples), 1.0
-    tested = model.tested - model.tested.mean(axis=0)
-    if tested.shape[1] > 1 and np.isin(model.tested, (0, 1)).all():
-        sides = np.column_stack([model.tested, 1 - model.tested.sum(axis=1)])
+    centred = model.contrasts - model.contrasts.mean(axis=0)
+    if centred.shape[1] > 1 and np.isin(model.contrasts, (0, 1)).all():
+        sides = np.column_stack([model.contrasts, 1 - model.contrasts.sum(axis=1)])
     else:
-        sides = np.hstack([np.maximum(tested, 0), np.maximum(-tested, 0)])
-    step = float(tested[:, 0] @ (sides[:, 0] / sides[:, 0].sum() - sides[:, 1] / sides[:, 1].sum()))
+        sides = np.hstack([np.maximum(centred, 0), np.maximum(-centred, 0)])
+    step = float(centred[:, 0] @ (sides[:, 0] / sides[:, 0].sum() - sides[:, 1] / sides[:, 1].sum()))
     groups = model.over_samples(sides, samples)
     return groups / groups.sum(axis=0), step

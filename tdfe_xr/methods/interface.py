@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.engine.blocks import Rows, scan, scattered, verifying_on_error
 from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods import published
 from tdfe_xr.methods.calibrated import passes
+from tdfe_xr.methods.factorize import Decomposed, Factorization, Preparation, factorize
+from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.significance import Scores, Settings
-from tdfe_xr.numerics.blocks import Rows, scan, spread, verifying_on_error
-from tdfe_xr.numerics.factorize import Decomposed, Factorization, Preparation, factorize
-from tdfe_xr.numerics.linear import Model
-from tdfe_xr.numerics.transform import Transform
+from tdfe_xr.methods.transform import Transform
 
 Vectors = Mapping[str, np.ndarray]
 FitTransform = Callable[[np.ndarray], Transform]
@@ -96,7 +96,7 @@ METHODS: dict[str, Method] = {schema.CALIBRATED: Calibrated(), schema.PUBLISHED:
 
 def _survey(rows: Rows, values: int, fewest: int, most: int) -> np.ndarray:
     """The rows that fix the transform: as many as hold ``values`` values, within bounds."""
-    return spread(rows.shape[0], int(np.clip(values // rows.shape[1], fewest, most)))
+    return scattered(rows.shape[0], int(np.clip(values // rows.shape[1], fewest, most)))
 
 
 def _moderated_t(data: Decomposed, model: Model, settings: Settings, trend: bool) -> Scores:

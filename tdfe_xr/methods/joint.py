@@ -11,14 +11,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.engine import hosvd, strategies
+from tdfe_xr.engine.blocks import map_rows
+from tdfe_xr.engine.lazy import compute
 from tdfe_xr.methods import published
 from tdfe_xr.methods.choice import Choice
+from tdfe_xr.methods.factorize import Decomposed
+from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.significance import Scores
-from tdfe_xr.numerics import hosvd, strategies
-from tdfe_xr.numerics.blocks import map_rows
-from tdfe_xr.numerics.factorize import Decomposed
-from tdfe_xr.numerics.lazy import compute
-from tdfe_xr.numerics.linear import Model
 
 Strategy = Literal["kernel", "stacked", "product", "summed"]
 

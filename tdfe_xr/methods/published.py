@@ -20,16 +20,16 @@ from typing import Any
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.engine import hosvd
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
 from tdfe_xr.messages import warn
 from tdfe_xr.methods.choice import Choice
 from tdfe_xr.methods.effects import FLAT, Effects, compared_groups
+from tdfe_xr.methods.factorize import Decomposed, Factorization, Preparation, factorize
+from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.pvalues import chi_tail
 from tdfe_xr.methods.sd import Search, SortedScores
 from tdfe_xr.methods.significance import Null, Scores, Settings
-from tdfe_xr.numerics import hosvd
-from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
-from tdfe_xr.numerics.factorize import Decomposed, Factorization, Preparation, factorize
-from tdfe_xr.numerics.linear import Model
-from tdfe_xr.numerics.pvalues import chi_tail
 
 
 def decompose(rows: Rows, pick: np.ndarray, as_layer: bool) -> Factorization:

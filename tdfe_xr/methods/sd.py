@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdfe_xr.numerics.blocks import spread
-from tdfe_xr.numerics.pvalues import chi_tail, chi_threshold
-from tdfe_xr.numerics.threads import sort_in_threads
+from tdfe_xr.engine.blocks import scattered
+from tdfe_xr.engine.threads import sort_in_threads
+from tdfe_xr.methods.pvalues import chi_tail, chi_threshold
 
 _COARSE, _FINE, _REFINED = 160, 24, 5  # candidates in the first grid, and around each of its best few
 
@@ -120,7 +120,7 @@ class SortedScores:
     def is_tied(self) -> bool:
         """Whether most scores share their value with many others."""
         gap = max(len(self.sizes) // 500, 3)
-        probes = spread(max(len(self.sizes) - gap, 0), 200)
+        probes = scattered(max(len(self.sizes) - gap, 0), 200)
         tied = self.sizes[probes + gap] <= self.sizes[probes] * (1 + 1e-6)
         return bool(2 * tied.sum() > len(probes))
 

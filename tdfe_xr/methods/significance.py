@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
 from tdfe_xr.messages import check_share, warn
 from tdfe_xr.methods.sd import Search, SortedScores
-from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan
 
 SdRequest = float | Literal["flattest", "naive"] | None
 FLATTEST, NAIVE = "flattest", "naive"
@@ -130,8 +130,8 @@ def assess(scores: Scores, settings: Settings) -> Assessment:
     histograms = ranked.histograms(np.array([search.sd, sd]))
     del ranked  # as large as a column of results
 
-    tested = values == values
-    null = Null(sd, search.sd, int(np.count_nonzero(tested)), settings)
+    is_tested = values == values
+    null = Null(sd, search.sd, int(np.count_nonzero(is_tested)), settings)
     specs = {**dict.fromkeys((schema.ZSCORE, schema.NEG_LOG10_P), values.dtype), schema.PVALUE: float}
     columns = scan(
         Rows(values[:, None]), partial(_store_tails, scores, null), specs, label="P values"
@@ -147,7 +147,7 @@ def assess(scores: Scores, settings: Settings) -> Assessment:
         **scores.record,
         **scores.conclude(columns[schema.PVALUE], search, null),
     }
-    return Assessment(search, histograms, {**scores.columns, **columns, schema.TESTED: tested}, record)
+    return Assessment(search, histograms, {**scores.columns, **columns, schema.TESTED: is_tested}, record)
 
 
 def _choose_sd(scores: Scores, ranked: SortedScores, search: Search, settings: Settings) -> float:

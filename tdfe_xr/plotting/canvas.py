@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tdfe_xr.steps.labels import is_numeric, levels_of
+from tdfe_xr.steps.labelled.labels import is_numeric, levels_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 UP, DOWN, GREY, DARK = "#c8402f", "#2f6db0", "#b8b8b8", "#333333"
 SMALL = 8  # points
-_GRID = (400, 260)  # cells over a cloud, each about the size of a marker's centre
+_GRID = (400, 260)  # pixels over a cloud, each about the size of a marker's centre
 _FEW_NUMBERS = 8  # up to this many distinct numbers are shown as groups
 _MOST_KEYS = 20
 
@@ -108,19 +108,19 @@ def dots(ax: "Axes", x: np.ndarray, y: np.ndarray, column: pd.Series | None, siz
         legend(ax, keys, column.name)
 
 
-def grid_cells(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def grid_pixels(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Each point's cell in a fine grid over them all; -1 for a point that cannot be drawn."""
     finite = np.isfinite(x) & np.isfinite(y)
-    cells = np.zeros(len(x), dtype=np.intp)
+    pixels = np.zeros(len(x), dtype=np.intp)
     for values, size in zip((x, y), _GRID, strict=True) if finite.any() else ():
         low, high = values.min(where=finite, initial=np.inf), values.max(where=finite, initial=-np.inf)
         place = np.where(finite, values - low, 0) * ((size - 1) / ((high - low) or 1))
-        cells = cells * size + place.astype(np.intp)
-    return np.where(finite, cells, -1)
+        pixels = pixels * size + place.astype(np.intp)
+    return np.where(finite, pixels, -1)
 
 
 def cloud(
-    ax: "Axes", x: np.ndarray, y: np.ndarray, cells: np.ndarray, kinds: np.ndarray, colours: list[str]
+    ax: "Axes", x: np.ndarray, y: np.ndarray, pixels: np.ndarray, kinds: np.ndarray, colours: list[str]
 ) -> None:
     """One point for each occupied cell, darker where it stands for more, so that no outlier is lost.
 
@@ -128,12 +128,12 @@ def cloud(
     """
     from matplotlib.colors import to_rgba_array
 
-    rows = np.flatnonzero(cells >= 0)
+    rows = np.flatnonzero(pixels >= 0)
     if not len(rows):
         return
-    counts = np.bincount(cells[rows])
+    counts = np.bincount(pixels[rows])
     member = np.empty(len(counts), dtype=np.intp)
-    member[cells[rows]] = rows
+    member[pixels[rows]] = rows
     occupied = np.flatnonzero(counts)
     occupied = occupied[np.argsort(counts[occupied], kind="stable")]
     rows, crowding = member[occupied], np.log(counts[occupied]) / np.log(max(counts.max(), 30))

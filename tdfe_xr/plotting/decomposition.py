@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine import hosvd
 from tdfe_xr.messages import check_choice
 from tdfe_xr.methods.choice import CONSTANT, positions
-from tdfe_xr.numerics import hosvd
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, SMALL, UP, literal
-from tdfe_xr.steps import state
-from tdfe_xr.steps.labels import annotations, column_of, sample_table
+from tdfe_xr.steps.labelled.labels import annotations, column_of, sample_table
+from tdfe_xr.steps.stored import state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

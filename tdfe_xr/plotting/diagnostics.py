@@ -10,8 +10,9 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.plotting import canvas, decomposition, features, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, GREY, SMALL, UP
-from tdfe_xr.steps import results, state
+from tdfe_xr.steps import results
 from tdfe_xr.steps.permutation import permutation_check
+from tdfe_xr.steps.stored import state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -172,7 +173,7 @@ def overview(
     features.ma(fit, ax=panels[0, 2])
     sd(fit, ax=list(panels[1, :2]))
     features.volcano(fit, label, ax=panels[1, 2])
-    tested = state.count(fit, schema.TESTED)
-    heading = f"{entry['method']} method; {entry['kind']} data; {tested:,} features tested"
+    n_tested = state.count(fit, schema.TESTED)
+    heading = f"{entry['method']} method; {entry['kind']} data; {n_tested:,} features tested"
     figure.suptitle(heading.capitalize(), fontsize=SMALL + 4)
     return figure

@@ -10,10 +10,10 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, GREY, SMALL, UP, literal
-from tdfe_xr.steps import state
-from tdfe_xr.steps.fit import Fit
-from tdfe_xr.steps.labels import column_of
+from tdfe_xr.steps.labelled.labels import column_of
 from tdfe_xr.steps.results import strongest_first
+from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,15 +80,15 @@ def volcano(fit: xr.Dataset, label: str | None = None, n: int = 10, *, ax: "Axes
 
 def feature_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, y: np.ndarray, pale: Any = False) -> None:
     """All features in grey, or a lighter grey where ``pale``, under the selected ones in colour."""
-    cells = canvas.grid_cells(x, ax.yaxis.get_transform().transform(y))
+    pixels = canvas.grid_pixels(x, ax.yaxis.get_transform().transform(y))
     selected = reading.values(fit, schema.SELECTED) if schema.SELECTED in fit else False
-    canvas.cloud(ax, x, y, np.where(selected, -1, cells), np.broadcast_to(pale, len(x)), [GREY, "#dedede"])
+    canvas.cloud(ax, x, y, np.where(selected, -1, pixels), np.broadcast_to(pale, len(x)), [GREY, "#dedede"])
     ax.set_title(reading.title(fit), fontsize=10, pad=20)
     ax.locator_params("x", nbins=6)
     if schema.SELECTED not in fit:
         return
     lower, entry = reading.values(fit, schema.ZSCORE) < 0, state.after(fit, schema.SELECT)
-    canvas.cloud(ax, x, y, np.where(selected, cells, -1), lower, [UP, DOWN])
+    canvas.cloud(ax, x, y, np.where(selected, pixels, -1), lower, [UP, DOWN])
     total, down = np.count_nonzero(selected), np.count_nonzero(selected & lower)
     keys = [(f"{total - down:,} up", UP), (f"{down:,} down", DOWN)]
     keys = keys if reading.asked(fit)["n_directions"] == 1 else [(f"{total:,} selected", UP)]

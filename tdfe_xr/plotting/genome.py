@@ -13,8 +13,8 @@ from tdfe_xr.messages import listing
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DOWN, SMALL, literal
 from tdfe_xr.plotting.features import strength_cloud
-from tdfe_xr.steps import state
-from tdfe_xr.steps.labels import column_of
+from tdfe_xr.steps.labelled.labels import column_of
+from tdfe_xr.steps.stored import state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

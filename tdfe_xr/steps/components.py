@@ -9,10 +9,10 @@ import xarray as xr
 from scipy import special
 
 from tdfe_xr import schema
+from tdfe_xr.engine import hosvd
 from tdfe_xr.messages import StaleFit
-from tdfe_xr.numerics import hosvd
-from tdfe_xr.steps import state
-from tdfe_xr.steps.labels import annotations, column_of, is_numeric, levels_of, sample_table
+from tdfe_xr.steps.labelled.labels import annotations, column_of, is_numeric, levels_of, sample_table
+from tdfe_xr.steps.stored import state
 
 
 def components(fit: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -31,6 +31,12 @@ def components(fit: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.Dat
         One row for each ``mode``, ``component`` and ``annotation``. ``constancy`` is the share of the
         vector that is the same in all samples. ``fit`` is the share that the annotation explains (by
         group means, or by a line for numbers), and ``pvalue`` is the F test of that.
+
+    Examples
+    --------
+    >>> table = tx.datasets.counts(2000).tdfe.decompose().tdfe.components(by="group")
+    >>> int(table.loc[table["pvalue"].idxmin(), "component"])
+    2
     """
     state.check_all_samples(fit)
     samples = sample_table(fit[schema.DATA])

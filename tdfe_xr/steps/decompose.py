@@ -8,16 +8,17 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine import hosvd
+from tdfe_xr.engine.blocks import map_rows
+from tdfe_xr.engine.threads import blas_for
 from tdfe_xr.messages import check_choice, check_count, listing
+from tdfe_xr.methods.factorize import Factorization, check_size
 from tdfe_xr.methods.interface import METHODS
-from tdfe_xr.numerics import hosvd
-from tdfe_xr.numerics.blocks import map_rows
-from tdfe_xr.numerics.factorize import Factorization, check_size
-from tdfe_xr.numerics.threads import blas_for
-from tdfe_xr.numerics.transform import Transform, fit_transform, min_reads
-from tdfe_xr.steps import duplicates, state
-from tdfe_xr.steps.fit import Fit
-from tdfe_xr.steps.labels import column_of, design_table, features_first
+from tdfe_xr.methods.transform import Transform, fit_transform, min_reads
+from tdfe_xr.steps import duplicates
+from tdfe_xr.steps.labelled.labels import column_of, design_table, features_first
+from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.fit import Fit
 
 _FEWEST_FEATURES = 3
 
@@ -61,6 +62,11 @@ def decompose(
         - ``core`` (one component dimension for each dimension) and ``explained_variance``
         - ``has_signal`` (feature), ``size_factor``, ``present``, ``sample_mean``, ``sample_scale``
           (samples) and ``loadings`` (samples, ``rank``), which the later steps use
+
+    Examples
+    --------
+    >>> tx.datasets.counts(2000).tdfe.decompose(n_components=3).sample_vectors.shape
+    (12, 3)
     """
     check_count("n_components", n_components)
     x = features_first(state.data_of(x), feature_dim)
@@ -198,7 +204,7 @@ def _check_samples(result: Factorization, present: np.ndarray, ids: pd.Index, as
         counted = transform is not None and transform.kind == schema.ABUNDANCE
         need = f"{min_reads(len(ids))} reads in all" if counted else "a value other than 0"
         raise ValueError(f"Only {features} features have {need} and vary, which is too few to decompose.")
-    constant = present & (result.spread <= (1e-13 * np.abs(result.preparation.mean)) ** 2)
+    constant = present & (result.variance <= (1e-13 * np.abs(result.preparation.mean)) ** 2)
     # A layer is not standardised, and in a sparse one, such as mutations, an empty sample is real.
     if constant.any() and not as_layer:
         raise ValueError(

@@ -12,10 +12,17 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.messages import listing
 from tdfe_xr.methods.choice import Choice
-from tdfe_xr.numerics.linear import Model, basis, extended, residual
+from tdfe_xr.methods.linear import Model, basis, extended, residual
 from tdfe_xr.steps import duplicates
-from tdfe_xr.steps.fit import Fit
-from tdfe_xr.steps.labels import column_of, design_table, has_level, is_numeric, levels_of, warn_of_unlabelled
+from tdfe_xr.steps.labelled.labels import (
+    column_of,
+    design_table,
+    has_level,
+    is_numeric,
+    levels_of,
+    warn_of_unlabelled,
+)
+from tdfe_xr.steps.stored.fit import Fit
 
 Contrast = str | Sequence[Any]
 Component = int | Sequence[int] | Mapping[str, int | Sequence[int]]
@@ -95,15 +102,15 @@ def _contrast_model(question: Question, table: pd.DataFrame, roles: Roles, prese
             f"There is nothing to compare: the samples{where} have {name!r} of {listing(column.unique())}."
         )
 
-    cells = [name]
+    grouped_by = [name]
     if sides:
-        tested = sides[0][used][:, None].astype(float)
+        contrasts = sides[0][used][:, None].astype(float)
     elif is_numeric(column):
-        tested = column.to_numpy(float)[:, None]
-        cells = cells if column.value_counts().min() > 1 else []
+        contrasts = column.to_numpy(float)[:, None]
+        grouped_by = grouped_by if column.value_counts().min() > 1 else []
     else:
-        tested = np.sign(_groups(table[used], [name])[:, 1:])
-    return _model(table, roles, used, tested, cells, [name], question.covariates)
+        contrasts = np.sign(_groups(table[used], [name])[:, 1:])
+    return _model(table, roles, used, contrasts, grouped_by, [name], question.covariates)
 
 
 def _direction_model(
@@ -111,27 +118,27 @@ def _direction_model(
 ) -> Model:
     """The model for the chosen directions in sample space."""
     directions, varying = choice.comparisons[present], choice.varying
-    tested = directions - directions.mean(axis=0)
-    if tested.shape[1] == 1:
+    contrasts = directions - directions.mean(axis=0)
+    if contrasts.shape[1] == 1:
         # Scaled so that the effect is the direction's high side less its low side.
-        tested = tested * np.abs(tested).sum() / (2 * (tested**2).sum())
-    cells = [mode for mode in varying if roles.get(mode) == schema.FACTOR]
-    return replace(_model(table, roles, present, tested, cells, varying, covariates), is_fitted=True)
+        contrasts = contrasts * np.abs(contrasts).sum() / (2 * (contrasts**2).sum())
+    grouped_by = [mode for mode in varying if roles.get(mode) == schema.FACTOR]
+    return replace(_model(table, roles, present, contrasts, grouped_by, varying, covariates), is_fitted=True)
 
 
 def _model(
     table: pd.DataFrame,
     roles: Roles,
     used: np.ndarray,
-    tested: np.ndarray,
-    cells: Sequence[str],
+    contrasts: np.ndarray,
+    grouped_by: Sequence[str],
     compared: Sequence[str],
     covariates: Sequence[str],
 ) -> Model:
     """Account for the other modes and the covariates.
 
-    Whatever else differs between ``cells`` is modelled too, where that leaves replicates, so that it
-    is taken neither for noise nor for a hidden factor.
+    Whatever else differs between the groups of ``grouped_by`` is modelled too, where that leaves
+    replicates, so that it is taken neither for noise nor for a hidden factor.
     """
     table, samples = table[used], np.flatnonzero(used)
     groups = {
@@ -140,41 +147,45 @@ def _model(
         if mode not in compared and role != schema.UNPAIRED
     }
     # A mode that determines the tested columns cannot be a block too.
-    nested = [mode for mode in groups if _is_confounded(tested, groups[mode])]
+    nested = [mode for mode in groups if _is_confounded(contrasts, groups[mode])]
     others = [mode for mode in groups if mode not in nested]
     factors = [mode for mode in others if roles[mode] != schema.PAIRED]
     crossed = _groups(table, factors)
-    if _is_confounded(tested, crossed):
+    if _is_confounded(contrasts, crossed):
         factors, crossed = [], _groups(table, [])
     parts = [crossed, *(groups[mode] for mode in others if mode not in factors)]
     nuisance = reduce(extended, sorted(parts, key=np.size, reverse=True))
-    if _is_confounded(tested, nuisance):
+    if _is_confounded(contrasts, nuisance):
         raise ValueError(
             f"The modes {listing(others)} together determine the contrast, so it cannot be told from them. "
             "Use the flat matrix, with the covariates that you mean."
         )
-    nuisance = _with_covariates(table, nuisance, tested, covariates)
+    nuisance = _with_covariates(table, nuisance, contrasts, covariates)
 
     known = [mode for mode in roles if roles[mode] == schema.FACTOR and mode not in compared]
-    extra = residual(_groups(table, [*cells, *known] if cells else []), extended(crossed, _varying(tested)))
+    extra = residual(
+        _groups(table, [*grouped_by, *known] if grouped_by else []), extended(crossed, _varying(contrasts))
+    )
     grouping = [
         name for name in covariates if not is_numeric(table[name]) or table[name].value_counts().min() > 1
     ]
-    blocks, pool = _cells(table, [*others, *grouping]), None
+    blocks, pool = _group_codes(table, [*others, *grouping]), None
     units = [groups[mode] > 0 for mode in nested if roles[mode] != schema.FACTOR]
     if units and units[0].shape[1] < len(table):
         # The comparison is between donors, so a donor's samples are one observation, not several.
         pool = units[0].astype(float)
-        nuisance, tested, extra = ((pool / pool.sum(axis=0)).T @ part for part in (nuisance, tested, extra))
+        nuisance, contrasts, extra = (
+            (pool / pool.sum(axis=0)).T @ part for part in (nuisance, contrasts, extra)
+        )
         nuisance, blocks = basis(nuisance), units[0].sum(axis=0)
     full = extended(nuisance, extra)
-    if full.shape[1] + tested.shape[1] < len(tested) and not _is_confounded(tested, full):
+    if full.shape[1] + contrasts.shape[1] < len(contrasts) and not _is_confounded(contrasts, full):
         nuisance = full
-    return Model(samples, nuisance, tested, blocks, pool)
+    return Model(samples, nuisance, contrasts, blocks, pool)
 
 
 def _with_covariates(
-    table: pd.DataFrame, nuisance: np.ndarray, tested: np.ndarray, names: Sequence[str]
+    table: pd.DataFrame, nuisance: np.ndarray, contrasts: np.ndarray, names: Sequence[str]
 ) -> np.ndarray:
     for name in names:
         column = column_of(table, name)
@@ -187,11 +198,13 @@ def _with_covariates(
         # Whole numbers that all repeat are ids, such as patient 1, 2, 3. Groups cover a trend too.
         as_groups = values is None or ((values == np.rint(values)).all() and column.value_counts().min() > 1)
         wider = extended(_groups(table, [name]), nuisance) if as_groups else nuisance
-        leaves_room = wider.shape[1] + tested.shape[1] < len(table) and not _is_confounded(tested, wider)
+        leaves_room = wider.shape[1] + contrasts.shape[1] < len(table) and not _is_confounded(
+            contrasts, wider
+        )
         if values is not None and not (as_groups and leaves_room):
             wider = extended(nuisance, _varying(values[:, None]))
         nuisance = wider
-        if _is_confounded(tested, nuisance):
+        if _is_confounded(contrasts, nuisance):
             raise ValueError(
                 f"Covariate {name!r} is confounded with the contrast, so their effects cannot be told apart. "
                 "Leave it out, or add samples that separate them."
@@ -199,19 +212,19 @@ def _with_covariates(
     return nuisance
 
 
-def _cells(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+def _group_codes(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     """A number for each combination of these annotations' levels."""
-    cells = np.zeros(len(table), dtype=np.intp)
+    groups = np.zeros(len(table), dtype=np.intp)
     for name in names:
         codes, levels = levels_of(table[name])
-        cells = np.unique(cells * len(levels) + codes, return_inverse=True)[1]
-    return cells
+        groups = np.unique(groups * len(levels) + codes, return_inverse=True)[1]
+    return groups
 
 
 def _groups(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     """An orthonormal column for each combination of these annotations' levels; for none, a constant."""
-    cells = _cells(table, names)
-    return (cells[:, None] == np.arange(cells.max() + 1)) / np.sqrt(np.bincount(cells))
+    groups = _group_codes(table, names)
+    return (groups[:, None] == np.arange(groups.max() + 1)) / np.sqrt(np.bincount(groups))
 
 
 def _varying(columns: np.ndarray) -> np.ndarray:
@@ -220,5 +233,5 @@ def _varying(columns: np.ndarray) -> np.ndarray:
     return basis((columns - columns.mean(axis=0)) / np.where(ranges > 0, ranges, np.inf))
 
 
-def _is_confounded(tested: np.ndarray, nuisance: np.ndarray) -> bool:
-    return basis(residual(_varying(tested), nuisance)).shape[1] < tested.shape[1]
+def _is_confounded(contrasts: np.ndarray, nuisance: np.ndarray) -> bool:
+    return basis(residual(_varying(contrasts), nuisance)).shape[1] < contrasts.shape[1]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.engine import hosvd
+from tdfe_xr.engine.blocks import Rows, scan, scattered
 from tdfe_xr.messages import warn
-from tdfe_xr.numerics import hosvd
-from tdfe_xr.numerics.blocks import Rows, scan, spread
-from tdfe_xr.steps.fit import Fit
-from tdfe_xr.steps.labels import sample_table
+from tdfe_xr.steps.labelled.labels import sample_table
+from tdfe_xr.steps.stored.fit import Fit
 
 _BY_CHANCE = 10  # features, or distinct values, on which different samples can agree
 _SURVEY_ROWS = 4096
@@ -46,6 +46,6 @@ def _pairs(fit: Fit, as_layer: bool) -> list[tuple[int, int]]:
     if not pairs or len(rows := np.flatnonzero(fit.arrays.has_signal)) <= _BY_CHANCE:
         return []
     if as_layer:  # in a layer of mutations or copy numbers, different samples often agree
-        survey = scan(Rows(fit.rows.values), pick=rows[spread(len(rows), _SURVEY_ROWS)]).picked.values
+        survey = scan(Rows(fit.rows.values), pick=rows[scattered(len(rows), _SURVEY_ROWS)]).picked.values
         return [pair for pair in pairs if len(np.unique(survey[:, pair[0]])) > _BY_CHANCE]
     return pairs

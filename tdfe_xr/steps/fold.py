@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine.lazy import as_array, as_bands, is_lazy
 from tdfe_xr.messages import StaleFit, listing
-from tdfe_xr.numerics.lazy import as_array, as_bands, is_lazy
-from tdfe_xr.steps.labels import column_of, features_first, held_names, levels_of, sample_table
-from tdfe_xr.steps.state import data_of
+from tdfe_xr.steps.labelled.labels import column_of, features_first, held_names, levels_of, sample_table
+from tdfe_xr.steps.stored.state import data_of
 
 _REMEDIES = (
     "Drop samples until every cell has the same number, or skip fold: the flat matrix takes any design, "
@@ -116,27 +116,24 @@ def sample_grid(
     shape = tuple(map(len, levels))
     if np.prod(shape, dtype=float) > 100 * len(table):
         raise ValueError(f"{len(table)} samples cannot fill {' x '.join(map(str, shape))} cells. {_REMEDIES}")
-    cells = np.ravel_multi_index(codes, shape)
-    counts = np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)
+    places = np.ravel_multi_index(codes, shape)
+    counts = np.bincount(places, minlength=int(np.prod(shape))).reshape(shape)
     if (counts != (1 if replicate else counts.max())).any():
         raise ValueError(_imbalance(counts, [str(name) for name in roles], levels, paired=bool(replicate)))
-    grid = np.argsort(cells, kind="stable").reshape(*shape, -1)
+    grid = np.argsort(places, kind="stable").reshape(*shape, -1)
     if grid.shape[-1] == 1:
         return grid[..., 0], roles
     return np.moveaxis(grid, -1, 0), {None: schema.UNPAIRED, **roles}
 
 
 def _imbalance(counts: np.ndarray, names: list[str], levels: tuple[list[Any], ...], paired: bool) -> str:
-    cells = pd.Series(counts.ravel(), pd.MultiIndex.from_product(levels, names=names))
-    odd = cells[cells != (1 if paired else cells.max())]
-    described = [
-        "("
-        + ", ".join(f"{name}={level}" for name, level in zip(names, cell, strict=True))
-        + ") "
-        + (f"has {count}" if count else "is empty")
-        for cell, count in odd.head(6).items()
-    ]
-    shown = (cells.unstack() if len(names) > 1 else cells).to_string(max_rows=20)
+    sizes = pd.Series(counts.ravel(), pd.MultiIndex.from_product(levels, names=names))
+    odd = sizes[sizes != (1 if paired else sizes.max())]
+    described = []
+    for place, count in odd.head(6).items():
+        where = ", ".join(f"{name}={level}" for name, level in zip(names, place, strict=True))
+        described.append(f"({where}) has {count}" if count else f"({where}) is empty")
+    shown = (sizes.unstack() if len(names) > 1 else sizes).to_string(max_rows=20)
     return f"The design is unbalanced: {'; '.join(described)}. Samples in each cell:\n{shown}\n{_REMEDIES}"
 
 

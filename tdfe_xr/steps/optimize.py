@@ -8,13 +8,13 @@ from typing import Any, TypedDict, TypeVar
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine.threads import blas_for
 from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods.significance import Scores, SdRequest, Settings, assess
-from tdfe_xr.numerics.threads import blas_for
-from tdfe_xr.steps import marks, state
 from tdfe_xr.steps.decompose import refitted
 from tdfe_xr.steps.design import Component, Contrast, Question, model_for
-from tdfe_xr.steps.fit import Fit
+from tdfe_xr.steps.stored import marks, state
+from tdfe_xr.steps.stored.fit import Fit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -94,6 +94,12 @@ def optimize_sd(
           (feature), and under the calibrated method ``effect_se``; untested features have NaN
         - ``sd``, the objective ``sigma_h`` (``candidate_sd``), and the ``histogram`` of 1 - P
         - ``direction`` (samples): the unit vector that was tested, or the first of several
+
+    Examples
+    --------
+    >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd(("group", "case", "control"))
+    >>> bool(fit.pvalue[fit.truth].median() < 0.001)
+    True
     """
     read, question = Fit.fresh(fit), Question.of(contrast, component, within, covariates)
     return answer(read, question, Settings(sd, bins, p0, hidden_factors, min_effect))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,18 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import TdfeWarning, progress
+from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.significance import Settings
-from tdfe_xr.numerics.linear import Model
-from tdfe_xr.steps import marks, multiomics, state
 from tdfe_xr.steps.design import Question, model_for
-from tdfe_xr.steps.fit import Fit
 from tdfe_xr.steps.fold import take_samples
-from tdfe_xr.steps.labels import held_names, sample_table
-from tdfe_xr.steps.layers import layers_of, one_layer
+from tdfe_xr.steps.labelled.labels import held_names, sample_table
 from tdfe_xr.steps.optimize import answer
 from tdfe_xr.steps.select import select
+from tdfe_xr.steps.stored import marks, state
+from tdfe_xr.steps.stored.fit import Fit
 
 
-def permutation_check(fit: xr.Dataset | xr.DataTree, n: int = 20, *, seed: int = 0) -> pd.DataFrame:
+def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.DataFrame:
     """Repeat the analysis with the contrast's labels shuffled, and count the hits.
 
     Labels move only within blocks: a tensor's other modes, and covariates that are groups. Shuffles
@@ -44,22 +42,37 @@ def permutation_check(fit: xr.Dataset | xr.DataTree, n: int = 20, *, seed: int =
         One row a shuffle: the ``hits`` expected by chance, the ``observed`` hits with the true labels,
         and the shuffle's ``overlap`` with the true contrast, from 0 to 1. A shuffle with much overlap
         keeps some real signal.
+
+    Examples
+    --------
+    >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
+    >>> int(fit.tdfe.permutation_check(5)["hits"].median())
+    0
     """
-    node, fit = (fit, one_layer(fit)) if isinstance(fit, xr.DataTree) else (None, fit)
+    return count_hits(fit, n, seed, None)
+
+
+def count_hits(
+    fit: xr.Dataset, n: int, seed: int, rescore: Callable[[np.ndarray], xr.Dataset] | None
+) -> pd.DataFrame:
+    """`permutation_check`, where ``rescore`` scores the samples in another order if ``fit`` alone cannot."""
     chosen, asked = state.after(fit, schema.SELECT), state.after(fit, schema.OPTIMIZE_SD)
     if asked["contrast"] is None:
         raise ValueError("There are no labels to shuffle. Call .tdfe.optimize_sd(contrast=...) first.")
     read = Fit.fresh(fit)
     marks.check_labels(read)
-    rescore = _rescorer(read, asked, node)
-    rows = []
-    model = model_for(read, _question_of(fit))
+    if rescore is None and asked["statistic"] == schema.PUBLISHED and "feature_component" not in asked:
+        raise ValueError(
+            "This layer's statistic rests on the other layers. Call tree[name].tdfe.permutation_check()."
+        )
+    question, settings, rows = question_of(fit), Settings.from_record(asked), []
+    model = model_for(read, question)
     assert model is not None
     for shuffle, overlap in progress(model.shuffles(n, np.random.default_rng(seed)), "Permuting"):
         order = _sample_order(model, shuffle, len(read.present))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TdfeWarning)  # shuffled labels are meant to fit badly
-            shuffled = rescore(order)
+            shuffled = rescore(order) if rescore else answer(Fit(reordered(read, order)), question, settings)
         hits = state.after(select(shuffled, chosen["fdr"]), schema.SELECT)["n_selected"]
         rows.append({"hits": hits, "observed": chosen["n_selected"], "overlap": overlap})
     if not rows:
@@ -69,35 +82,10 @@ def permutation_check(fit: xr.Dataset | xr.DataTree, n: int = 20, *, seed: int =
     return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name=schema.PERMUTATION))
 
 
-def _question_of(fit: xr.Dataset) -> Question:
+def question_of(fit: xr.Dataset) -> Question:
+    """What a result was asked."""
     asked = state.after(fit, schema.OPTIMIZE_SD)
     return Question.of(asked["contrast"], asked["component"], asked["within"], asked["covariates"])
-
-
-def _rescorer(
-    fit: Fit, asked: dict[str, Any], node: xr.DataTree | None
-) -> Callable[[np.ndarray], xr.Dataset]:
-    """What gives the result's own statistic for its samples in another order."""
-    if node is not None and node.parent is not None and "feature_component" not in asked:
-        return partial(_rescored_in_tree, node.parent, str(node.name))
-    if asked["statistic"] == schema.PUBLISHED and "feature_component" not in asked:
-        raise ValueError(
-            "This layer's statistic rests on the other layers. Call tree[name].tdfe.permutation_check()."
-        )
-    question, settings = _question_of(fit.dataset), Settings.from_record(asked)
-    return lambda order: answer(Fit(_reordered(fit, order)), question, settings)
-
-
-def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dataset:
-    entry, layers = state.after(tree, schema.DECOMPOSE), layers_of(tree)
-    asked = state.after(layers[name], schema.OPTIMIZE_SD)
-    questions = {other: _question_of(layer) for other, layer in layers.items()}
-    if asked["statistic"] == schema.CALIBRATED:  # it needs no other layer
-        layers = {name: layers[name]}
-    for moved in layers if entry["share"] == schema.SHARED_SAMPLES else [name]:
-        layers[moved] = _reordered(Fit(layers[moved]), order)
-    settings = {name: Settings.from_record(asked)}
-    return multiomics.scored_layers(layers, entry, questions, settings)[name]
 
 
 def _sample_order(model: Model, shuffle: np.ndarray, total: int) -> np.ndarray:
@@ -111,7 +99,7 @@ def _sample_order(model: Model, shuffle: np.ndarray, total: int) -> np.ndarray:
     return order
 
 
-def _reordered(fit: Fit, order: np.ndarray) -> xr.Dataset:
+def reordered(fit: Fit, order: np.ndarray) -> xr.Dataset:
     """The samples, with their covariates, moved under fixed labels. The decomposition moves with them."""
     x, dataset = fit.x, fit.dataset
     modes, grid = x.dims[1:], order.reshape(x.shape[1:])
@@ -121,7 +109,7 @@ def _reordered(fit: Fit, order: np.ndarray) -> xr.Dataset:
     }
     rows, table = fit.rows, sample_table(x)
     moved[schema.DATA] = (x.dims, take_samples(rows.values, grid))
-    names = [held_names(x).get(name, name) for name in _question_of(dataset).covariates]
+    names = [held_names(x).get(name, name) for name in question_of(dataset).covariates]
     coords: dict[str, Any] = {
         name: (modes, table[name].to_numpy()[grid], x[name].attrs) for name in names if name not in modes
     }

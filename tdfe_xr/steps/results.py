@@ -8,8 +8,8 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.methods.calibrated.null import count_standing_out
-from tdfe_xr.steps import state
-from tdfe_xr.steps.labels import annotations, with_plain_coords
+from tdfe_xr.steps.labelled.labels import annotations, with_plain_coords
+from tdfe_xr.steps.stored import state
 
 
 def table(fit: xr.Dataset, selected_only: bool = False) -> pd.DataFrame:

@@ -5,9 +5,9 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import check_share
-from tdfe_xr.numerics.pvalues import benjamini_hochberg
-from tdfe_xr.steps import marks, state
-from tdfe_xr.steps.fit import Fit
+from tdfe_xr.methods.pvalues import benjamini_hochberg
+from tdfe_xr.steps.stored import marks, state
+from tdfe_xr.steps.stored.fit import Fit
 
 
 def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
@@ -27,6 +27,12 @@ def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
     -------
     xarray.Dataset
         ``fit``, with ``padj`` (NaN for untested features) and boolean ``selected`` (feature).
+
+    Examples
+    --------
+    >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select(fdr=0.05)
+    >>> bool(fit.truth[fit.selected].mean() > 0.9)
+    True
     """
     read = Fit.fresh(fit)
     marks.check_values(read)

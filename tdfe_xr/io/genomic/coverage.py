@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, merge_spans
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.genomic.intervals import NAME, Intervals, describe, read_intervals, read_lengths
@@ -17,8 +18,7 @@ from tdfe_xr.io.registry import INTERVALS, TRACKS
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.store.workspace import workspace
 from tdfe_xr.messages import check_choice, progress, warn
-from tdfe_xr.numerics.threads import in_threads
-from tdfe_xr.steps.matrix import from_matrix
+from tdfe_xr.steps.labelled.matrix import from_matrix
 
 MOST_BINS = 500_000_000  # a human genome at 10 bases has 310 million
 _WIDEST_BIN = POSITION_MASK // 2

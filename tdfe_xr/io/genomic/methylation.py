@@ -16,7 +16,7 @@ from tdfe_xr.io.genomic.calls import Calls, read_calls
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.store.workspace import Workspace, workspace
 from tdfe_xr.messages import check_choice, listing, progress, warn
-from tdfe_xr.steps.matrix import from_matrix
+from tdfe_xr.steps.labelled.matrix import from_matrix
 
 _PIECE = 2**13
 

@@ -14,12 +14,12 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine.lazy import as_array, band_rows, compute, is_lazy
 from tdfe_xr.io.files import PathLike, staged
 from tdfe_xr.io.store import chunks, encoding
 from tdfe_xr.messages import inform
-from tdfe_xr.numerics.lazy import as_array, band_rows, compute, is_lazy
-from tdfe_xr.steps import marks
-from tdfe_xr.steps.labels import with_plain_coords
+from tdfe_xr.steps.labelled.labels import with_plain_coords
+from tdfe_xr.steps.stored import marks
 
 VERSION = 2
 _LARGEST_EAGER = 2**20  # values in a variable that `load` reads at once

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.io.store import encoding
-from tdfe_xr.numerics.threads import in_threads
 
 _BLOSC_SIZE = slice(12, 16)  # where a Blosc header states the length of the whole chunk
 

@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.numerics.lazy import is_lazy
-from tdfe_xr.steps.labels import decode_categories
+from tdfe_xr.engine.lazy import is_lazy
+from tdfe_xr.steps.labelled.labels import decode_categories
 
 PLAIN, TIME, TEXT, CODES, JSON = "plain", "time", "text", "codes", "json"
 _LONGEST_TEXT = 100_000  # longer categorical annotations are stored as integer codes

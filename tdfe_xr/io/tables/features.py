@@ -10,8 +10,8 @@ from tdfe_xr import schema
 from tdfe_xr.io.positions import UNPLACED, position_columns, with_positions
 from tdfe_xr.io.sheets import Sheet, read_feature_table
 from tdfe_xr.messages import listing, warn
-from tdfe_xr.steps.gene_names import STABLE_ID, without_versions
-from tdfe_xr.steps.matrix import match_features
+from tdfe_xr.steps.labelled.gene_names import STABLE_ID, without_versions
+from tdfe_xr.steps.labelled.matrix import match_features
 
 
 def join_features(notes: pd.DataFrame, source: Sheet, one_based: bool | None = None) -> pd.DataFrame:

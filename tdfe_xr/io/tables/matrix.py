@@ -20,7 +20,7 @@ from tdfe_xr.io.tables.columns import Matrix, is_annotation, split_columns
 from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.layout import Layout
 from tdfe_xr.messages import check_choice, listing
-from tdfe_xr.steps.matrix import from_matrix, match_sheet
+from tdfe_xr.steps.labelled.matrix import from_matrix, match_sheet
 
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
 

@@ -19,7 +19,7 @@ from tdfe_xr.io.tables.count_files import Layout, from_columns
 from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.transcripts import GeneMap, length_scaled
 from tdfe_xr.messages import check_choice, listing, progress, warn
-from tdfe_xr.steps.matrix import from_matrix
+from tdfe_xr.steps.labelled.matrix import from_matrix
 
 _STRANDEDNESS = ("unstranded", "forward", "reverse")  # the order of STAR's columns
 _WHOLE_COUNT = r"[0-9]+(?:\.0)?|[0-9.]+[eE]\+?[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+"

@@ -14,7 +14,7 @@ from tdfe_xr.io import parsing
 from tdfe_xr.io.raw_table import read_raw_table
 from tdfe_xr.io.sheets import Sheet, plain_name
 from tdfe_xr.messages import listing, warn
-from tdfe_xr.steps.gene_names import bare_transcripts, id_text
+from tdfe_xr.steps.labelled.gene_names import bare_transcripts, id_text
 
 _GENE_IDS = re.compile(r"(ensembl|ens)?gene(stable)?(id)?(version)?")
 _NOT_GENES = re.compile(r"(ensembl)?(tx|transcript|target).*|(unnamed0)?")  # the last are row numbers

@@ -31,9 +31,9 @@ Statistics 45, 1863-1894.
 import numpy as np
 from scipy import special
 
+from tdfe_xr.engine.hosvd import lengths, thin_root
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.rotation import sum_of_squares
-from tdfe_xr.numerics.hosvd import lengths, thin_root
 
 
 def principal_components(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,18 +54,18 @@ def fit_imbalance(
     loadings: np.ndarray, along: np.ndarray, df: int, student_df: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """g (factors x tested directions) and each factor's trust, from L and b in units of noise."""
-    rows, tested = along.shape
+    rows, n_directions = along.shape
     load = np.maximum(np.square(loadings).mean(axis=0) - 1, 1e-9)
     estimate = robust_slopes(loadings, along, df)
 
-    left = sum_of_squares(along - loadings @ estimate) / (tested + np.square(estimate).sum())
+    left = sum_of_squares(along - loadings @ estimate) / (n_directions + np.square(estimate).sum())
     order = np.argsort(left)
     weight = np.cumsum((_instruments(loadings) * loadings)[order], axis=0)
     medians = left[order[(weight < weight[-1] / 2).sum(axis=0)]]
-    excess = np.maximum(medians / special.fdtri(tested, student_df, 0.5) - 1, 0)
+    excess = np.maximum(medians / special.fdtri(n_directions, student_df, 0.5) - 1, 0)
 
     error = constants.SIGNAL_ALONG_FACTOR * excess / load + (1 + load) / (rows * load**2)
-    by_chance = special.fdtrc(tested, df, sum_of_squares(estimate) * df / tested)
+    by_chance = special.fdtrc(n_directions, df, sum_of_squares(estimate) * df / n_directions)
     trust = by_chance / (by_chance + constants.PAST_CHANCE) / (1 + df * error)
     return estimate * trust[:, None], trust
 
@@ -83,9 +83,11 @@ def robust_slopes(loadings: np.ndarray, along: np.ndarray, df: int) -> np.ndarra
     # At first a feature may stray as far as its loadings could take it by chance. Otherwise the features
     # of a strong, sparse factor would all be outliers, and the factor would never be removed.
     slack = lengths(x) ** 2 / df
-    tested = along.shape[1]
-    cut = special.chdtri(tested, special.chdtrc(1, constants.TUKEY**2)) / special.chdtri(tested, 0.5)
-    slopes, left = np.zeros((len(x), tested)), along
+    n_directions = along.shape[1]
+    cut = special.chdtri(n_directions, special.chdtrc(1, constants.TUKEY**2)) / special.chdtri(
+        n_directions, 0.5
+    )
+    slopes, left = np.zeros((len(x), n_directions)), along
     for round_ in range(constants.REGRESSION_ROUNDS):
         room = 1 + slack / 4**round_
         strays = sum_of_squares(left) / room

@@ -20,7 +20,7 @@ import numpy as np
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.moderation import Prior, Strata, Variance, fit_prior
 from tdfe_xr.methods.calibrated.rotation import Rotated
-from tdfe_xr.numerics.linear import Solver
+from tdfe_xr.methods.linear import Solver
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def fit_leverage(rotated: Rotated, pooled: Variance, solver: Solver) -> Leverage
     # A residual from the mean of n samples keeps (1 - 1 / n) (1 - 2 / n) of a sample's third moment.
     kept = weights @ (free * np.maximum(2 * free - 1, 0))
     skewness = np.zeros(len(ratio.knots))
-    if solver.tested == 1 and kept > 1e-6:
+    if solver.n_directions == 1 and kept > 1e-6:
         variances = _moderated(squares, df, rest, ratio.at(rotated.means)).value
         cubes = (np.square(rotated.residuals) * rotated.residuals) @ weights / variances**1.5
         strata = Strata.of(rotated.means, constants.ROWS_A_DF)

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from tdfe_xr.engine.blocks import scattered
 from tdfe_xr.methods.calibrated import constants
-from tdfe_xr.numerics.blocks import spread
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class LoadingPrior:
 
 def fit_loading_prior(loadings: np.ndarray) -> LoadingPrior:
     """Expectation-maximisation, from a start at pure noise beside twice the mean square."""
-    squares = np.square(loadings[spread(len(loadings), constants.MIXTURE_ROWS)])
+    squares = np.square(loadings[scattered(len(loadings), constants.MIXTURE_ROWS)])
     ones = np.ones(squares.shape[1])
     prior = LoadingPrior(ones, 2 * np.maximum(squares.mean(axis=0), 1), ones / 2)
     for _ in range(constants.MIXTURE_ROUNDS):

@@ -11,10 +11,10 @@ tails shorter than a Gaussian's, either edge could be the null. Only outside kno
 import numpy as np
 from scipy import special
 
+from tdfe_xr.engine.blocks import scattered
 from tdfe_xr.messages import warn
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.rotation import sum_of_squares
-from tdfe_xr.numerics.blocks import spread
 
 _QUANTILES = np.array([0.025, 0.25, 0.75, 0.975])
 _GAUSSIAN_TAILS = special.ndtri(_QUANTILES[3]) / special.ndtri(_QUANTILES[2])
@@ -26,17 +26,17 @@ def common_shift(along: np.ndarray, variances: np.ndarray) -> np.ndarray:
     The search starts where the size factors put it, unless one peak is clearly the sharpest.
     """
     precise = np.argsort(variances, kind="stable")[: (len(variances) + 1) // 2]
-    rows = precise[spread(len(precise), constants.PEAK_ROWS)]
+    rows = precise[scattered(len(precise), constants.PEAK_ROWS)]
     effects, noise = along[rows], variances[rows]
     by_size = np.argsort(sum_of_squares(effects), kind="stable")
-    candidates = effects[by_size[spread(len(rows), constants.PEAK_CANDIDATES)]]
+    candidates = effects[by_size[scattered(len(rows), constants.PEAK_CANDIDATES)]]
     response = _response(effects, noise, candidates)
     sharpness, errors = response.mean(axis=1), response.std(axis=1) / np.sqrt(len(rows))
     best = np.argmax(sharpness)
     elsewhere = sum_of_squares(candidates - candidates[best]) > constants.CLEARLY**2 * np.median(noise)
     leads = sharpness[best] - sharpness > constants.CLEARLY * np.hypot(errors, errors[best])
     shift = nearest_peak(along, variances, candidates[best] * leads[elsewhere].all())
-    rows = spread(len(along), constants.PEAK_ROWS)
+    rows = scattered(len(along), constants.PEAK_ROWS)
     _check_settled(along[rows], variances[rows], shift)
     return shift
 

@@ -55,10 +55,10 @@ from tdfe_xr import schema
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.moderation import Variance
 from tdfe_xr.methods.calibrated.rotation import Rotated
+from tdfe_xr.methods.linear import Solver, residual
+from tdfe_xr.methods.pvalues import chi_tail, student_log_tail
 from tdfe_xr.methods.sd import Search, SortedScores
 from tdfe_xr.methods.significance import FLATTEST, Null, Scores, Settings
-from tdfe_xr.numerics.linear import Solver, residual
-from tdfe_xr.numerics.pvalues import chi_tail, student_log_tail
 
 _EVEN_DEPTH = np.euler_gamma + special.exp1(1)  # the mean of max(-log(m P), 0) for the best of m null P
 
@@ -133,7 +133,7 @@ def tail_exponent(rotated: Rotated, variance: Variance, solver: Solver, blocks: 
     # Of several tested directions, the strongest stands for all.
     standard = rotated.along / np.sqrt(variance.value)[:, None]
     strongest = np.linalg.eigh(standard.T @ standard)[1][:, -1]
-    along, direction = rotated.along @ strongest, solver.basis[:, -solver.tested :] @ strongest
+    along, direction = rotated.along @ strongest, solver.basis[:, -solver.n_directions :] @ strongest
     own_marks = (np.abs(along) / variance.value) @ rotated.residuals
     shuffled = _shuffled(direction, solver.basis, blocks, own_marks)
     if not shuffled.size:

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from tdfe_xr import schema
+from tdfe_xr.engine.blocks import Tile
 from tdfe_xr.methods.calibrated import constants
-from tdfe_xr.numerics.blocks import Tile
-from tdfe_xr.numerics.linear import Model
-from tdfe_xr.numerics.transform import Transform
+from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.transform import Transform
 
 _BIAS_STEP, _BIAS_ROWS = 0.05, 240  # a table over mean log2 counts from 0 to 12
 

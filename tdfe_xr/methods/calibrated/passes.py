@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdfe_xr import schema
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan, scattered
 from tdfe_xr.methods.calibrated import constants, null
 from tdfe_xr.methods.calibrated.moderation import fit_prior
 from tdfe_xr.methods.calibrated.normalisation import common_shift, nearest_peak
 from tdfe_xr.methods.calibrated.observations import Observer
 from tdfe_xr.methods.calibrated.rotation import Rotated, fit_dispersion, rotate, sum_of_squares
 from tdfe_xr.methods.calibrated.statistic import Statistic, fit_statistic
+from tdfe_xr.methods.linear import Model, Solver
 from tdfe_xr.methods.significance import Settings
-from tdfe_xr.numerics.blocks import Columns, Rows, Tile, scan, spread
-from tdfe_xr.numerics.linear import Model, Solver
-from tdfe_xr.numerics.transform import GIVEN, RATIOS, Transform, fit_transform
+from tdfe_xr.methods.transform import GIVEN, RATIOS, Transform, fit_transform
 
 _DF = "df"
 
@@ -35,9 +35,9 @@ def score(
     _check(model, settings)
     candidates = np.flatnonzero(has_signal)
     most = int(np.clip(constants.FIT_VALUES // rows.shape[1], *constants.FIT_ROWS))
-    candidates = candidates[spread(len(candidates), most)]
+    candidates = candidates[scattered(len(candidates), most)]
     sample = scan(rows, pick=candidates, label="Fitting the noise").picked
-    solver, is_plain = Solver.of(model.nuisance, model.tested), settings.hidden_factors == 0
+    solver, is_plain = Solver.of(model.nuisance, model.contrasts), settings.hidden_factors == 0
     observer = _fit_observer(sample, model, transform)
     rotated = _testable_by_mean(rotate(observer(sample), solver, trend))
 
@@ -48,7 +48,7 @@ def score(
         # Factors from a sparse background rest on features that are not tested, and so are not seen here.
         find = common_shift if transform.factors_from == RATIOS else nearest_peak
         shift = find(rotated.along, variance.value)
-        observer = replace(observer, offsets=solver.basis[:, -solver.tested :] @ shift)
+        observer = replace(observer, offsets=solver.basis[:, -solver.n_directions :] @ shift)
         rotated = rotated._replace(along=rotated.along - shift)
     statistic, lead = fit_statistic(rotated, prior, solver, settings.hidden_factors)
     statistic = Statistic(prior) if is_plain else statistic
@@ -68,14 +68,14 @@ def score(
     }
     directions, df = model.directions(rows.shape[1]), columns.pop(_DF)
     return null.CalibratedScores(
-        columns, directions, solver.tested, record, df, lead + constants.UNSEEN_LEAD / model.df**2, exponent
+        columns, directions, solver.n_directions, record, df, lead + constants.UNSEEN_LEAD / model.df**2, exponent
     )
 
 
 def _check(model: Model, settings: Settings) -> None:
     if model.df < 1:
         raise ValueError(
-            f"The design leaves no replicates among its {len(model.tested)} samples, and the calibrated "
+            f"The design leaves no replicates among its {len(model.contrasts)} samples, and the calibrated "
             "method measures noise on replicates. Use decompose(method='published'), or fewer covariates."
         )
     if (settings.hidden_factors or 0) >= model.df:
@@ -83,7 +83,7 @@ def _check(model: Model, settings: Settings) -> None:
             f"hidden_factors={settings.hidden_factors} leaves no replicates: the design has {model.df} "
             f"residual degrees of freedom. Ask for at most {model.df - 1}."
         )
-    if settings.min_effect and model.tested.shape[1] > 1:
+    if settings.min_effect and model.contrasts.shape[1] > 1:
         raise ValueError(
             "min_effect= needs one signed effect, and this question tests several directions. "
             "Compare two levels, as in contrast=(column, a, b)."
@@ -101,7 +101,7 @@ def _fit_observer(sample: Tile, model: Model, transform: Transform) -> Observer:
     observer = Observer(model, replace(transform, size_factors=factors))
     if transform.kind != schema.METHYLATION or sample.depth is None:
         return observer
-    design = [part if model.pool is None else model.pool @ part for part in (model.nuisance, model.tested)]
+    design = [part if model.pool is None else model.pool @ part for part in (model.nuisance, model.contrasts)]
     levels = np.clip(values / transform.full_level, 0, 1)
     dispersion = fit_dispersion(levels, sample.depth[:, model.samples], Solver.of(*design))
     return replace(observer, dispersion=dispersion)
@@ -129,8 +129,8 @@ class _Scorer:
         observed = self.observe(tile)
         rotated = rotate(observed, self.solver, self.trend)
         t, df, effect, error = self.statistic(rotated)
-        if self.solver.tested > 1:
-            effect, error = np.ptp(rotated.effects @ self.observe.model.tested.T, axis=1), np.nan * t
+        if self.solver.n_directions > 1:
+            effect, error = np.ptp(rotated.effects @ self.observe.model.contrasts.T, axis=1), np.nan * t
         # Bisulfite levels were fitted as fractions, and go back to the user's units.
         units = t * 0 + (
             1 if observed.reads is None else self.observe.transform.full_level

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdfe_xr.methods.calibrated.observations import Observed
-from tdfe_xr.numerics.linear import RowFit, Solver
+from tdfe_xr.methods.linear import RowFit, Solver
 
 
 class Rotated(NamedTuple):
@@ -102,7 +102,7 @@ def fit_dispersion(levels: np.ndarray, reads: np.ndarray, solver: Solver) -> flo
     levels, weights = np.where(used, levels, 0.0), used.astype(float)
     fit = solver.fit(levels, weights)
     rows = fit.df > 0
-    spread = sum_of_squares((levels - fit.fitted) * weights)[rows] * used[rows].sum(axis=1) / fit.df[rows]
+    scatter = sum_of_squares((levels - fit.fitted) * weights)[rows] * used[rows].sum(axis=1) / fit.df[rows]
     tosses, reads = (levels * (1 - levels))[rows], np.maximum(reads[rows], 2, dtype=float)
     within = np.nansum(tosses * reads / (reads - 1))
-    return float(np.clip(1 - within / max(tosses.sum() + spread.sum(), 1e-300), 0, 1))
+    return float(np.clip(1 - within / max(tosses.sum() + scatter.sum(), 1e-300), 0, 1))

@@ -19,10 +19,10 @@ from tdfe_xr.methods.calibrated.leverage import Leverage, fit_leverage
 from tdfe_xr.methods.calibrated.loadings import LoadingPrior, fit_loading_prior
 from tdfe_xr.methods.calibrated.moderation import Prior, Variance, fit_prior
 from tdfe_xr.methods.calibrated.rotation import Rotated, sum_of_squares
-from tdfe_xr.numerics.linear import Solver
+from tdfe_xr.methods.linear import Solver
 
 
-class Tested(NamedTuple):
+class RowScores(NamedTuple):
     """Each row's score and its degrees of freedom, and its first effect with a standard error."""
 
     t: np.ndarray
@@ -77,7 +77,7 @@ class Statistic:
     leverage: Leverage | None = None
     hidden: Hidden | None = None
 
-    def __call__(self, rotated: Rotated) -> Tested:
+    def __call__(self, rotated: Rotated) -> RowScores:
         if self.groups is not None:
             rotated = self.groups.even_out(rotated)
         squares = sum_of_squares(rotated.residuals)
@@ -88,7 +88,7 @@ class Statistic:
             variance = self.leverage.correct(variance, rotated, plain)
         noise, along = noise_of(rotated, variance), rotated.along
         size = along[:, 0] if along.shape[1] == 1 else np.sqrt(sum_of_squares(along))
-        return Tested(size / noise, variance.df, rotated.effects[:, 0], rotated.unit * noise)
+        return RowScores(size / noise, variance.df, rotated.effects[:, 0], rotated.unit * noise)
 
 
 def noise_of(rotated: Rotated, variance: Variance) -> np.ndarray:

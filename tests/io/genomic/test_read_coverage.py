@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tdfe_xr as tx
+from tdfe_xr.engine import threads
 from tdfe_xr.io import delimited
 from tdfe_xr.io.genomic import tracks
-from tdfe_xr.numerics import threads
 
 pybigtools = pytest.importorskip("pybigtools")
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tdfe_xr as tx
+from tdfe_xr.engine import lazy
 from tdfe_xr.io import delimited
 from tdfe_xr.io.genomic import methylation
-from tdfe_xr.numerics import lazy
 
 
 def test_a_site_without_reads_is_missing_not_zero(tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tdfe_xr as tx
 from tdfe_xr.io import delimited
-from tdfe_xr.steps.labels import annotations
+from tdfe_xr.steps.labelled.labels import annotations
 
 CLEAN = "gene,symbol,Length,a,b\nG1,TP53,1200,10,1500\n001,NA,800,0,22\nNA,ACTB,990,7,12345\n"
 COUNTS = [[10, 1500], [0, 22], [7, 12345]]

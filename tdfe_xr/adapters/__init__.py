@@ -1,0 +1,1 @@
+"""Other containers, over the xarray path."""

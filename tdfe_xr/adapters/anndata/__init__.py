@@ -1,0 +1,1 @@
+"""The steps on an AnnData, with results in its slots."""

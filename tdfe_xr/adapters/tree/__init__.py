@@ -1,0 +1,1 @@
+"""The steps on a tree of layers."""

@@ -1,0 +1,1 @@
+"""Passes over row blocks, Gram matrices and HOSVD. It knows no statistics."""

@@ -1,0 +1,236 @@
+"""The thin SVD of the prepared data, from one pass.
+
+The result is the *loadings* W = V S (samples x rank). The Gram matrix is W W', so every sample mode's
+vectors and the core follow from W alone, and any feature vector is one more product with the data.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdfe_xr import schema
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
+from tdfe_xr.engine.checksums import Sums, new_probes, sums_of
+from tdfe_xr.engine.hosvd import gram_root, thin_root
+from tdfe_xr.engine.moments import Moments
+from tdfe_xr.methods.transform import Transform, nonzero_rows
+
+MOST_GRAM_VALUES = 2**28  # 2 GiB: 16,384 samples
+_LEVEL_SLACK = 0.25
+
+
+class BadValue(ValueError):
+    """Arguments: what is wrong, the row and the column. The steps turn these into labels."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What happens to a tile before it is decomposed or projected.
+
+    With a transform (the calibrated method), a missing value takes its feature's mean. Without one
+    (the published method), it takes its sample's mean, which is 0 once ``mean`` is subtracted.
+    """
+
+    transform: Transform | None = None
+    centre_features: bool = False
+    mean: Any = 0.0
+    scale: Any = 1.0
+    complete: bool = False  # whether an earlier pass found no gaps
+
+    def __call__(self, tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The float64 values, the rows that have signal, and where values are missing."""
+        values = tile.values.astype(float, copy=False)
+        gaps = None if self.complete or tile.values.dtype.kind != "f" else find_gaps(tile.values, tile.start)
+        if self.transform is None:
+            return values, nonzero_rows(values if gaps is None else np.where(gaps, 0.0, values)), gaps
+        _refuse_impossible(values, self.transform, tile.start)
+        has_signal = self.transform.has_signal(values, gaps is None)
+        values = self.transform.apply(values)
+        if self.transform.kind == schema.INTENSITY:
+            gaps = np.isnan(values)
+        if gaps is not None or self.centre_features:
+            means = row_means(values, gaps)[:, None]
+            if gaps is not None:
+                np.copyto(values, means, where=gaps)
+            if self.centre_features:
+                values -= means
+        return values, has_signal, gaps
+
+    def project(self, weights: np.ndarray, tile: Tile) -> np.ndarray:
+        """The standardised tile times ``weights``; NaN for rows without signal."""
+        return self.product(weights, *self(tile))
+
+    def product(
+        self, weights: np.ndarray, values: np.ndarray, has_signal: np.ndarray, gaps: np.ndarray | None
+    ) -> np.ndarray:
+        """`project` for a tile that is already prepared."""
+        weights = weights / np.reshape(self.scale, (-1, 1))
+        if gaps is not None and self.transform is None:
+            values = np.where(gaps, self.mean, values)
+        product = values @ weights
+        if np.ndim(self.mean):
+            product -= self.mean @ weights
+        if not has_signal.all():
+            product[~has_signal] = np.nan
+        return product
+
+
+def _refuse_impossible(values: np.ndarray, transform: Transform, start: int) -> None:
+    """Refuse a value that the data's kind cannot have, such as a code for a missing one."""
+    if transform.kind == schema.LOGGED:
+        return
+    lowest, highest, kind = 0.0, np.inf, "negative, which an abundance cannot be"
+    if transform.kind == schema.METHYLATION:  # normalisation takes levels a little past their range
+        lowest, highest = -_LEVEL_SLACK * transform.full_level, (1 + _LEVEL_SLACK) * transform.full_level
+        kind = f"far outside 0 to {transform.full_level:g}, the range of the other levels"
+    if np.fmin.reduce(values, axis=None) < lowest or (
+        highest < np.inf and np.fmax.reduce(values, axis=None) > highest
+    ):
+        row, column = np.argwhere((values < lowest) | (values > highest))[0]
+        remedy = "Correct it, or make it NaN if it is missing. If the data are logs, pass kind='logged'"
+        raise BadValue(f"{values[row, column]:g}: {kind}. {remedy}", start + row, column)
+
+
+def find_gaps(values: np.ndarray, start: int) -> np.ndarray | None:
+    """Where values are missing, or None if none is. Refuses infinities."""
+    finite = np.isfinite(values)
+    if finite.all():
+        return None
+    if (infinite := np.isinf(values)).any():
+        row, column = np.argwhere(infinite)[0]
+        raise BadValue("infinite (make it NaN if it is missing)", start + row, column)
+    return ~finite
+
+
+def row_means(values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
+    """Each row's mean over its observed values; 0 if it has none."""
+    ones = np.ones(values.shape[1])
+    if gaps is None:
+        return values @ ones / len(ones)
+    return np.where(gaps, 0.0, values) @ ones / np.maximum(len(ones) - gaps @ ones, 1)
+
+
+class Factorization(NamedTuple):
+    """What the pass learns. ``missing``, ``sums`` and ``variance`` are each sample's gaps, sum and variance.
+
+    ``checksums`` has a row for each sample: its probe weights, then the sums of its raw values.
+    """
+
+    loadings: np.ndarray
+    preparation: Preparation
+    has_signal: np.ndarray
+    missing: np.ndarray
+    sums: np.ndarray
+    variance: np.ndarray
+    picked: Tile
+    checksums: np.ndarray
+    n_nan: int
+
+
+class Decomposed(NamedTuple):
+    """What a method scores. Only a layer, which is not standardised, has its samples' ``sums``."""
+
+    rows: Rows
+    has_signal: np.ndarray
+    loadings: np.ndarray
+    transform: Transform
+    preparation: Preparation
+    sums: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class _Total:
+    moments: Moments
+    missing: np.ndarray
+    raw: Sums
+
+    def __add__(self, other: "_Total") -> "_Total":
+        return _Total(self.moments + other.moments, self.missing + other.missing, self.raw + other.raw)
+
+
+def check_size(features: int, samples: int) -> None:
+    """Refuse a Gram matrix that would not be practical to hold and diagonalise."""
+    if samples * min(features, samples) > MOST_GRAM_VALUES:
+        raise ValueError(
+            f"{features:,} features x {samples:,} samples need a Gram matrix of "
+            f"{samples * min(features, samples) * 8 / 2**30:,.1f} GiB, and the limit is "
+            f"{MOST_GRAM_VALUES * 8 / 2**30:g} GiB. If the samples are cells, sum them with tx.pseudobulk; "
+            "otherwise take fewer samples, or check that the features are the first dimension."
+        )
+
+
+def factorize(
+    rows: Rows, preparation: Preparation, *, standardise: bool = True, pick: np.ndarray | None = None
+) -> Factorization:
+    """Decompose the rows that have signal, standardising each sample first unless told not to."""
+    features, samples = rows.shape
+    check_size(features, samples)
+    probes = new_probes(samples, rows.float_dtype)
+    if features < samples:
+        return _factorize_wide(rows, preparation, standardise, pick, probes)
+    visit = partial(_accumulate, preparation, probes)
+    total, columns, picked = scan(
+        Rows(rows.values), visit, {schema.HAS_SIGNAL: bool}, pick=pick, label="Decomposing"
+    )
+    centred = total.moments.about(total.moments.mean)
+    variance = np.diagonal(centred.gram) / np.maximum(centred.observed - 1, 1)
+    if standardise:
+        preparation = _standardising(preparation, centred.origin, variance)
+        gram = centred.gram / np.outer(preparation.scale, preparation.scale)
+    else:
+        gram = total.moments.about(np.zeros(samples)).gram
+    return Factorization(
+        gram_root(gram),
+        preparation,
+        columns[schema.HAS_SIGNAL],
+        total.missing,
+        centred.origin * centred.observed,
+        variance,
+        picked,
+        np.hstack([probes, total.raw.values]),
+        total.raw.gaps,
+    )
+
+
+def _accumulate(preparation: Preparation, probes: np.ndarray, tile: Tile, out: Columns) -> _Total:
+    values, has_signal, gaps = preparation(tile)
+    out[schema.HAS_SIGNAL][:] = has_signal
+    missing = np.zeros(values.shape[1]) if gaps is None else np.ones(len(gaps)) @ gaps
+    kept = slice(None) if has_signal.all() else has_signal
+    unfilled = gaps[kept] if gaps is not None and preparation.transform is None else None
+    return _Total(Moments.of(values[kept], unfilled), missing, sums_of(tile.values, probes))
+
+
+def _standardising(preparation: Preparation, mean: np.ndarray, variance: np.ndarray) -> Preparation:
+    return replace(preparation, mean=mean, scale=np.sqrt(np.where(variance > 0, variance, 1.0)))
+
+
+def _factorize_wide(
+    rows: Rows, preparation: Preparation, standardise: bool, pick: np.ndarray | None, probes: np.ndarray
+) -> Factorization:
+    """With more samples than features the loadings are as large as the data, so the data are held."""
+    tile = scan(Rows(rows.values), pick=np.arange(rows.shape[0]), label="Decomposing").picked
+    values, has_signal, gaps = preparation(tile)
+    missing = np.zeros(rows.shape[1]) if gaps is None else gaps.sum(axis=0)
+    values = values[has_signal].T
+    unfilled = np.isnan(values)
+    mean = row_means(values, unfilled)
+    centred = np.where(unfilled, 0.0, values - mean[:, None])
+    variance = np.einsum("ji,ji->j", centred, centred) / np.maximum((~unfilled).sum(axis=1) - 1, 1)
+    if standardise:
+        preparation = _standardising(preparation, mean, variance)
+    raw = sums_of(tile.values, probes)
+    loadings = thin_root(centred / preparation.scale[:, None] if standardise else np.nan_to_num(values))
+    return Factorization(
+        loadings,
+        preparation,
+        has_signal,
+        missing,
+        np.nansum(values, axis=1),
+        variance,
+        Tile(tile.values[slice(0) if pick is None else pick]),
+        np.hstack([probes, raw.values]),
+        raw.gaps,
+    )

@@ -1,1 +1,0 @@
-"""Mathematics on plain arrays: nothing here knows about labels."""

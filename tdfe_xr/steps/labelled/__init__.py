@@ -1,0 +1,1 @@
+"""Labelled data: matrices, their annotations and their ids."""

@@ -1,0 +1,1 @@
+"""What a result holds between steps, and the checks that it is still whole."""
