@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
@@ -17,3 +18,9 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("set TDFE_SHARED to the folder of public data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")

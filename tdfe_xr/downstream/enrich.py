@@ -56,6 +56,7 @@ def enrich(
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
     >>> sets = {"first": fit.feature.values[:100], "true": fit.feature.values[fit.truth]}
     >>> fit.tdfe.enrich(sets).index[0]

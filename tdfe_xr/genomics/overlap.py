@@ -49,6 +49,7 @@ def overlap(
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> fit = tx.datasets.histones(4000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
     >>> peaks = fit.tdfe.table().query("truth")
     >>> bool(fit.tdfe.overlap(peaks)["fold_enrichment"].item() > 2)

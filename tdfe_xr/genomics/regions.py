@@ -37,6 +37,7 @@ def regions(fit: xr.Dataset, max_gap: int = 500, min_sites: int = 1) -> pd.DataF
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> fit = tx.datasets.histones(4000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
     >>> int(fit.tdfe.regions(max_gap=0)["n_sites"].mode()[0])  # the simulated peaks have 5 bins
     5

@@ -34,6 +34,7 @@ def components(fit: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.Dat
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> table = tx.datasets.counts(2000).tdfe.decompose().tdfe.components(by="group")
     >>> int(table.loc[table["pvalue"].idxmin(), "component"])
     2

@@ -65,6 +65,7 @@ def decompose(
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> tx.datasets.counts(2000).tdfe.decompose(n_components=3).sample_vectors.shape
     (12, 3)
     """

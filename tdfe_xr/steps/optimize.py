@@ -97,6 +97,7 @@ def optimize_sd(
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd(("group", "case", "control"))
     >>> bool(fit.pvalue[fit.truth].median() < 0.001)
     True

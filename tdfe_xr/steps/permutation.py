@@ -45,6 +45,7 @@ def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.Data
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select()
     >>> int(fit.tdfe.permutation_check(5)["hits"].median())
     0

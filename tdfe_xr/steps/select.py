@@ -30,6 +30,7 @@ def select(fit: xr.Dataset, fdr: float = 0.01) -> xr.Dataset:
 
     Examples
     --------
+    >>> import tdfe_xr as tx
     >>> fit = tx.datasets.counts(2000).tdfe.decompose().tdfe.optimize_sd("group").tdfe.select(fdr=0.05)
     >>> bool(fit.truth[fit.selected].mean() > 0.9)
     True

@@ -22,12 +22,6 @@ def texts(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def genes():
     return run(tx.datasets.counts(2000))
@@ -98,7 +92,7 @@ def test_a_cloud_is_bounded_and_keeps_every_outlier():
     x, y = np.random.default_rng(0).normal(size=(2, 500_000))
     x[:3], y[:3] = (9, -9, np.nan), (9, 7, 1)
     ax = canvas.axes(None)
-    canvas.cloud(ax, x, y, canvas.grid_cells(x, y), np.zeros(len(x)), ["grey"])
+    canvas.cloud(ax, x, y, canvas.grid_pixels(x, y), np.zeros(len(x)), ["grey"])
     points = ax.collections[0].get_offsets().tolist()
     assert len(points) < 30_000 and [9, 9] in points and [-9, 7] in points
 
