@@ -98,7 +98,7 @@ def confirmation(methods, seeds, counts_only):
                 for method in methods
                 for found, rest in zip(run(method, drawn), rests, strict=False)
             ]
-    means = pd.DataFrame(rows).groupby(["setting", "method"], sort=False).mean().unstack(sort=False)
+    means = pd.DataFrame(rows).groupby(["setting", "method"]).mean().unstack()
     ratios = means["confirmed"].div(means["confirmed", "limma"], axis=0)
     show("Confirmed hits over limma's", ratios.assign(hits=means["confirmed", "limma"]).reset_index())
     overall = {"median": ratios.median(), "worst": ratios.min(), "opposite sign": means["opposite"].mean()}
@@ -131,11 +131,11 @@ def truth(methods, seeds, counts_only):
         ("The cohorts, by kind", plain, ["kind"]),
         ("All cohorts", plain, []),
     ):
-        means = part.groupby([*index, "method", "shape"], sort=False).mean(numeric_only=True)
+        means = part.groupby([*index, "method", "shape"]).mean(numeric_only=True)
         cells = means.apply(lambda row: " / ".join(f"{value:.3f}" for value in row.dropna()), axis=1)
         show(
             f"{title}: null splits with a hit, and false share / power",
-            cells.unstack(sort=False).reset_index(),
+            cells.unstack()[list(draws.SHAPES)].reset_index(),
         )
 
 

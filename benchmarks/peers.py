@@ -61,6 +61,7 @@ def measure(peer, studies):
                 study.depth.T.astype(float).tofile(name.with_suffix(".depth"))
         run_r("peers.R", peer, folder)
         results = [np.fromfile(name.with_suffix(".result")) for name in names]
+    results = [np.where(np.isnan(result), np.nan, result) for result in results]  # R's NA is a signalling NaN
     return [Found(*result[1:].reshape(3, -1), result[0]) for result in results]
 
 

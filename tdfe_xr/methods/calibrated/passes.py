@@ -68,7 +68,13 @@ def score(
     }
     directions, df = model.directions(rows.shape[1]), columns.pop(_DF)
     return null.CalibratedScores(
-        columns, directions, solver.n_directions, record, df, lead + constants.UNSEEN_LEAD / model.df**2, exponent
+        columns,
+        directions,
+        solver.n_directions,
+        record,
+        df,
+        lead + constants.UNSEEN_LEAD / model.df**2,
+        exponent,
     )
 
 

@@ -41,7 +41,8 @@ class Rotated(NamedTuple):
     least_variance: Any = 1e-300
 
     def rows(self, index: np.ndarray) -> "Rotated":
-        return Rotated(*(part[index] if np.ndim(part) else part for part in self))
+        parts: tuple[Any, ...] = self
+        return Rotated(*(part[index] if np.ndim(part) else part for part in parts))
 
 
 def rotate(observed: Observed, solver: Solver, trend: bool) -> Rotated:
