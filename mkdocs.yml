@@ -24,6 +24,7 @@ nav:
   - Getting started: index.md
   - The data model: data-model.md
   - The two methods: methods.md
+  - Error rates and power: validation.md
   - Guides:
       - Expression and designs: expression.md
       - Reading tables: reading.md
