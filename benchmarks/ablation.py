@@ -1,8 +1,11 @@
 """What each part and each constant of the calibrated method buys: the default, with one thing changed.
 
-python benchmarks/ablation.py. It runs on the cohorts and seeds that the method was developed on.
+python benchmarks/ablation.py [PATTERN], for the changes whose names match. It runs on the cohorts and seeds
+that the method was developed on.
 """
 
+import re
+import sys
 import warnings
 from contextlib import ExitStack
 from unittest import mock
@@ -50,7 +53,7 @@ CHANGES = [
     {"PAST_CHANCE": 0.2},
     {"CHANCE_SHARE": 0},  # an SD of 1
     {"CHANCE_SHARE": 1},
-    {"UNSEEN_LEAD": 0},
+    {"UNSEEN_LEAD": 1e-9},
     {"SHUFFLES": 4},
     {"LARGEST_EXPONENT": 1},
     {"MOST_OVERLAP": 0.99},
@@ -104,7 +107,7 @@ def measure(fits):
     return figures, table[table["column"] == ""].groupby("setting")["confirmed"].sum()
 
 
-def main():
+def main(chosen=""):
     warnings.simplefilter("ignore", tx.TdfeWarning)
     fits = [(column, name, calibration.decomposed(study), known) for column, name, study, known in cases()]
     variants = {"the default": [], **{name: [patch] for name, patch in PARTS.items()}}
@@ -114,6 +117,8 @@ def main():
         variants[name] = [(constants, *item) for item in changed.items()]
     rows, confirmed = [], {}
     for name, patches in variants.items():
+        if patches and not re.search(chosen, name):
+            continue
         with ExitStack() as stack:
             for patch in patches:
                 stack.enter_context(mock.patch.object(*patch))
@@ -124,4 +129,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

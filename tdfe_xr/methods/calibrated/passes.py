@@ -97,18 +97,19 @@ def _check(model: Model, settings: Settings) -> None:
 
 
 def _fit_observer(sample: Tile, model: Model, transform: Transform) -> Observer:
-    values, factors = sample.values[:, model.samples], transform.size_factors[model.samples]
+    factors = transform.size_factors[model.samples]
     if (
         transform.takes_logs
         and transform.factors_from == RATIOS
         and len(model.samples) < sample.values.shape[1]
     ):
-        factors = fit_transform(values, transform.kind).size_factors * np.exp(np.log(factors).mean())
+        refitted = fit_transform(sample.values[:, model.samples], transform.kind).size_factors
+        factors = refitted * np.exp(np.log(factors).mean())
     observer = Observer(model, replace(transform, size_factors=factors))
     if transform.kind != schema.METHYLATION or sample.depth is None:
         return observer
     design = [part if model.pool is None else model.pool @ part for part in (model.nuisance, model.contrasts)]
-    levels = np.clip(values / transform.full_level, 0, 1)
+    levels = np.clip(sample.values[:, model.samples] / transform.full_level, 0, 1)
     dispersion = fit_dispersion(levels, sample.depth[:, model.samples], Solver.of(*design))
     return replace(observer, dispersion=dispersion)
 
