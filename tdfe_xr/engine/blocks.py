@@ -17,7 +17,7 @@ from tdfe_xr.engine.lazy import as_bands, compute, is_lazy, tasks_share_memory
 from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.messages import StaleFit, progress
 
-_TILE_VALUES = 2**17
+_TILE_VALUES, _FEWEST_TILE_ROWS = 2**17, 64
 _FEWEST_BAND_VALUES = 2**18
 _MOST_BANDS = 64
 _CHEAP_CHECK = 2**20  # values that are checked even by a pass that only picks rows
@@ -112,6 +112,15 @@ def verifying_on_error(rows: Rows) -> Iterator[None]:
     except ValueError:
         verify(rows)
         raise
+
+
+def in_small_tiles(visit: Visitor, tile: Tile, out: Columns) -> None:
+    """Visit a tile in pieces that fit the cache. Wide tiles are taller than that, for the Gram product."""
+    step = max(_TILE_VALUES // tile.values.shape[1], _FEWEST_TILE_ROWS)
+    for at in range(0, len(tile.values), step):
+        index = slice(at, at + step)
+        piece = _flat_tile(tile.values, tile.depth, index, tile.start + at)
+        visit(piece, {name: column[index] for name, column in out.items()})
 
 
 def map_rows(rows: Rows, function: Callable[[Tile], np.ndarray], width: int, label: str) -> Any:

@@ -1,11 +1,12 @@
 """The two passes: one fits what the features share on a bounded sample of rows, and one scores every row."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan, scattered
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, in_small_tiles, scan, scattered
 from tdfe_xr.methods.calibrated import constants, null
 from tdfe_xr.methods.calibrated.moderation import fit_prior
 from tdfe_xr.methods.calibrated.normalisation import common_shift, nearest_peak
@@ -56,8 +57,9 @@ def score(
 
     # Even pure noise varies most along a direction that was fitted to it, by the Marchenko-Pastur edge.
     overfit = 1 + np.sqrt(model.df / len(rotated.means)) if model.is_fitted else 1.0
+    visit = partial(in_small_tiles, _Scorer(observer, solver, statistic, trend, overfit))
     specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.EFFECT_SE, schema.MEAN, _DF), rows.float_dtype)
-    columns = scan(rows, _Scorer(observer, solver, statistic, trend, overfit), specs, label="Scoring").columns
+    columns = scan(rows, visit, specs, label="Scoring").columns
     trust = [] if statistic.hidden is None else statistic.hidden.trust.tolist()
     record = {
         "n_samples": len(model.samples),
