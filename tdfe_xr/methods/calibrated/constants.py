@@ -1,6 +1,6 @@
 """Every constant of the calibrated method.
 
-Each has a source, or a row in ``benchmarks/ablation.py`` that shows what it buys (marked "ablated").
+Each has its source or its reason, or a row in ``benchmarks/ablation.py`` (marked "ablated").
 """
 
 # Observations
@@ -13,15 +13,14 @@ ROWS_A_SCALE = 150  # features behind each knot of the prior's scale; ablated
 ROWS_A_DF = 1500  # behind each knot of its degrees of freedom, and of the groups' noise; ablated
 MOST_KNOTS = 24  # ablated
 MOST_PRIOR_DF = 500  # stands for infinity: Student's quantiles are within 1.3% of the normal's to P = 1e-6
-LEAST_SCALE = 1e-6  # of the largest scale, where most features are tied; ablated
+LEAST_SCALE = 1e-6  # of the largest scale; keeps the fit finite where most features are tied
 
 # Normalisation
 
 WELSCH = 2.985  # 95% efficiency on Gaussian noise (Holland and Welsch, 1977)
 CLEARLY = 3  # standard errors, by the three-sigma rule
-FEW_UNCHANGED = (
-    0.6  # for the warning alone: above what 70% of gains show in noisy data, and below 30% of them
-)
+# For the warning alone: between the null shares that show when 70% and when 30% of the features gain.
+FEW_UNCHANGED = 0.6
 
 # Hidden factors
 
