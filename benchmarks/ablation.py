@@ -19,7 +19,7 @@ import peers
 from common import show
 
 import tdfe_xr as tx
-from tdfe_xr.methods.calibrated import constants, factors, groups, loadings, null, passes, statistic
+from tdfe_xr.methods.calibrated import constants, factors, groups, null, passes, statistic
 
 
 def without_group_noise(rotated, prior, solver):
@@ -33,7 +33,7 @@ def full_trust(measured, along, df, student_df):
 PARTS = {
     "no hidden factors": (factors, "count_factors", lambda *_: 0),
     "factors always removed": (factors, "fit_imbalance", full_trust),
-    "loadings taken as exact": (loadings.LoadingPrior, "real_share", lambda _, squares: 0 * squares + 1),
+    "loadings taken as exact": (factors.LoadingPrior, "real_share", lambda _, squares: 0 * squares + 1),
     "no common shift": (passes, "common_shift", lambda along, _: 0 * along[0]),
     "no group noise": (statistic, "fit_group_noise", without_group_noise),
     "no leverage": (statistic, "fit_leverage", lambda *_: None),

@@ -11,7 +11,8 @@ from tdfe_xr import schema
 from tdfe_xr.downstream.genes import genes_of
 from tdfe_xr.downstream.within import FitsByLevel
 from tdfe_xr.messages import check_choice, listing
-from tdfe_xr.steps.results import describe_contrast, strongest_first
+from tdfe_xr.steps.design.words import describe_levels, describe_test
+from tdfe_xr.steps.results import strongest_first
 from tdfe_xr.steps.stored import state
 
 Statistic = Literal["zscore", "effect"]
@@ -75,8 +76,9 @@ def _named(fits: xr.Dataset | FitsByLevel) -> dict[str, xr.Dataset]:
     """Results by their level. A single one goes by the first level of its contrast."""
     if isinstance(fits, FitsByLevel):
         return {str(level): fit for level, fit in fits.items()}
-    contrast = state.after(fits, schema.OPTIMIZE_SD)["contrast"] or ["component"]
-    return {str(contrast[:2][-1]): fits}
+    asked = state.after(fits, schema.OPTIMIZE_SD)
+    first = (asked["contrast"] or [asked.get("tested_term") or "component"])[:2][-1]
+    return {describe_levels([first]) if isinstance(first, dict) else str(first): fits}
 
 
 def rank_genes_groups(
@@ -104,7 +106,8 @@ def rank_genes_groups(
     named = _named(fits)
     first = next(iter(named.values()))
     state.after(first, schema.SELECT)
-    dim, contrast = state.dims_of(first)[0], state.after(first, schema.OPTIMIZE_SD)["contrast"]
+    dim, asked = state.dims_of(first)[0], state.after(first, schema.OPTIMIZE_SD)
+    contrast = asked["contrast"]
     if dim not in first.coords:
         raise ValueError("scanpy needs feature ids. Convert with .tdfe.to_anndata(), which names positions.")
     names = first[dim].values.astype(str).astype(object)
@@ -135,7 +138,7 @@ def rank_genes_groups(
     entry["params"] = {
         "groupby": fits.by if isinstance(fits, FitsByLevel) else (contrast or [""])[0],
         "reference": str(contrast[2]) if contrast and contrast[2:] else "rest",
-        "contrast": describe_contrast(contrast) if contrast else "component",
+        "contrast": describe_test({**asked, "within": {}}) or "component",
         "method": schema.KEY,
         "use_raw": False,
         "layer": None,

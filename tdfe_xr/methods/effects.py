@@ -8,6 +8,7 @@ import numpy as np
 from tdfe_xr import schema
 from tdfe_xr.engine.blocks import Columns
 from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.linear.columns import indicators
 from tdfe_xr.methods.transform import Transform
 
 FLAT = "flat"  # the column that marks features which are the same in every sample
@@ -17,13 +18,12 @@ FLAT = "flat"  # the column that marks features which are the same in every samp
 class Effects:
     """Each column of ``groups`` averages some samples.
 
-    The effect is the first group's level less the second's, per ``step``; for more groups the range of
-    the levels, and for one its level.
+    The effect is the sum of their levels times ``weights``, or without weights the range of the levels.
     """
 
     transform: Transform
     groups: np.ndarray
-    step: float
+    weights: np.ndarray | None
 
     @cached_property
     def _averages(self) -> np.ndarray:
@@ -54,23 +54,23 @@ class Effects:
         if not has_signal.all():
             levels[:, ~has_signal] = np.nan
         with np.errstate(invalid="ignore", divide="ignore"):
-            mean, *groups = self.transform.scale(levels)
-        out[schema.MEAN][:] = mean
-        if len(groups) == 2:
-            out[schema.EFFECT][:] = (groups[0] - groups[1]) / self.step
-        else:
-            out[schema.EFFECT][:] = groups[0] if len(groups) == 1 else np.ptp(groups, axis=0)
+            levels = self.transform.scale(levels)
+            out[schema.MEAN][:], groups = levels[0], levels[1:]
+            out[schema.EFFECT][:] = np.ptp(groups, axis=0) if self.weights is None else self.weights @ groups
 
 
-def compared_groups(model: Model | None, samples: int) -> tuple[np.ndarray, float]:
-    """Columns that average the groups whose levels the effect compares, and the step between two."""
+def compared_groups(model: Model | None, samples: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Columns that average the groups whose levels the effect compares, and their weights in it."""
     if model is None:
-        return np.full((samples, 1), 1 / samples), 1.0
-    centred = model.contrasts - model.contrasts.mean(axis=0)
-    if centred.shape[1] > 1 and np.isin(model.contrasts, (0, 1)).all():
-        sides = np.column_stack([model.contrasts, 1 - model.contrasts.sum(axis=1)])
-    else:
+        return np.full((samples, 1), 1 / samples), np.ones(1)
+    centred, weights = model.contrasts - model.contrasts.mean(axis=0), None
+    if model.groups is None:  # a trend or a component: its high side and its low side
         sides = np.hstack([np.maximum(centred, 0), np.maximum(-centred, 0)])
-    step = float(centred[:, 0] @ (sides[:, 0] / sides[:, 0].sum() - sides[:, 1] / sides[:, 1].sum()))
-    groups = model.over_samples(sides, samples)
-    return groups / groups.sum(axis=0), step
+    else:
+        sides = indicators(model.groups)
+    sides /= sides.sum(axis=0)
+    if centred.shape[1] == 1:
+        heights = sides.T @ centred[:, 0]
+        heights -= heights.mean()
+        weights = heights / (heights @ heights)
+    return model.over_samples(sides, samples), weights

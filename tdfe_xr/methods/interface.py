@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from tdfe_xr.methods import published
 from tdfe_xr.methods.calibrated import passes
 from tdfe_xr.methods.factorize import Decomposed, Factorization, Preparation, factorize
 from tdfe_xr.methods.linear import Model
-from tdfe_xr.methods.significance import Scores, Settings
+from tdfe_xr.methods.significance import Scores, Scoring, Settings, score_together
 from tdfe_xr.methods.transform import Transform
 
 Vectors = Mapping[str, np.ndarray]
+Scorer = Callable[[Any, Any, Settings], Scoring]  # of a model, a choice of vectors and the settings
 FitTransform = Callable[[np.ndarray], Transform]
 
 
@@ -26,7 +28,7 @@ class Published:
     name = schema.PUBLISHED
     transforms = False  # the values, before it decomposes them
     balances_layers = False
-    counts_duplicates_once = False
+    models_noise = False  # and so counts a duplicate once, and looks for the unit of replication
 
     def decompose(self, rows: Rows, fit: FitTransform, as_layer: bool) -> tuple[Factorization, Transform]:
         """The decomposition and the data's transform, which here serves only to report effects."""
@@ -51,9 +53,9 @@ class Published:
         """Whether sample vectors have to be chosen, given a contrast's model or None."""
         return True
 
-    def score(self, data: Decomposed, model: Any, choice: Any, settings: Settings) -> Scores:
-        """One array's scores."""
-        return published.score(data, choice, model)
+    def scorer(self, data: Decomposed) -> Scorer:
+        """What prepares the scoring of one array, for any number of questions."""
+        return lambda model, choice, settings: published.scoring(data, choice, model)
 
     def score_layer(self, data: Decomposed, model: Any, pattern: Any, settings: Settings) -> Scores:
         """One layer's scores."""
@@ -66,7 +68,7 @@ class Calibrated:
     name = schema.CALIBRATED
     transforms = True
     balances_layers = True
-    counts_duplicates_once = True
+    models_noise = True
 
     def decompose(self, rows: Rows, fit: FitTransform, as_layer: bool) -> tuple[Factorization, Transform]:
         transform = fit(scan(Rows(rows.values), pick=_survey(rows, 2**22, 4096, 2**17)).picked.values)
@@ -82,12 +84,19 @@ class Calibrated:
     def needs_vectors(self, model: Model | None) -> bool:
         return model is None
 
-    def score(self, data: Decomposed, model: Any, choice: Any, settings: Settings) -> Scores:
-        return _moderated_t(data, model, settings, trend=True)
+    def scorer(self, data: Decomposed, trend: bool = True) -> Scorer:
+        sample = cache(partial(passes.sample_of, data.rows, data.has_signal))
+
+        def scoring(model: Any, choice: Any, settings: Settings) -> Scoring:
+            with verifying_on_error(data.rows):
+                return passes.scoring(data.rows, sample(), model, data.transform, settings, trend=trend)
+
+        return scoring
 
     def score_layer(self, data: Decomposed, model: Any, pattern: Any, settings: Settings) -> Scores:
         # Logged layers get no trend over their mean, so centring them changes nothing.
-        return _moderated_t(data, model, settings, trend=data.transform.kind != schema.LOGGED)
+        scorer = self.scorer(data, trend=data.transform.kind != schema.LOGGED)
+        return score_together([scorer(model, None, settings)])[0]
 
 
 Method = Published | Calibrated
@@ -97,8 +106,3 @@ METHODS: dict[str, Method] = {schema.CALIBRATED: Calibrated(), schema.PUBLISHED:
 def _survey(rows: Rows, values: int, fewest: int, most: int) -> np.ndarray:
     """The rows that fix the transform: as many as hold ``values`` values, within bounds."""
     return scattered(rows.shape[0], int(np.clip(values // rows.shape[1], fewest, most)))
-
-
-def _moderated_t(data: Decomposed, model: Model, settings: Settings, trend: bool) -> Scores:
-    with verifying_on_error(data.rows):
-        return passes.score(data.rows, data.has_signal, model, data.transform, settings, trend=trend)

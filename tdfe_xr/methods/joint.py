@@ -18,7 +18,7 @@ from tdfe_xr.methods import published
 from tdfe_xr.methods.choice import Choice
 from tdfe_xr.methods.factorize import Decomposed
 from tdfe_xr.methods.linear import Model
-from tdfe_xr.methods.significance import Scores
+from tdfe_xr.methods.significance import Scores, score_together
 
 Strategy = Literal["kernel", "stacked", "product", "summed"]
 
@@ -97,7 +97,7 @@ class Pattern(NamedTuple):
             means = weights.T @ layer.sums / count
             sds = np.sqrt((hosvd.lengths(layer.loadings.T @ weights) ** 2 - count * means**2) / (count - 1))
             weights, offsets = weights / sds, means / sds
-        scores = published.project(layer, weights, offsets, directions, model, {})
+        [scores] = score_together([published.project(layer, weights, offsets, directions, model, {})])
         if is_shared:
             own = scores.columns[schema.SCORE]
             sign = np.sign(np.nansum(found[0] * own))

@@ -21,7 +21,7 @@ import numpy as np
 
 from tdfe_xr import schema
 from tdfe_xr.engine import hosvd
-from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
+from tdfe_xr.engine.blocks import Columns, Rows, Tile
 from tdfe_xr.messages import warn
 from tdfe_xr.methods.choice import Choice
 from tdfe_xr.methods.effects import FLAT, Effects, compared_groups
@@ -29,7 +29,7 @@ from tdfe_xr.methods.factorize import Decomposed, Factorization, Preparation, fa
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.pvalues import chi_tail
 from tdfe_xr.methods.sd import Search, SortedScores
-from tdfe_xr.methods.significance import Null, Scores, Settings
+from tdfe_xr.methods.significance import Null, Scores, Scoring, Settings
 
 
 def decompose(rows: Rows, pick: np.ndarray, as_layer: bool) -> Factorization:
@@ -37,7 +37,7 @@ def decompose(rows: Rows, pick: np.ndarray, as_layer: bool) -> Factorization:
     return factorize(rows, Preparation(), standardise=not as_layer, pick=pick)
 
 
-def score(data: Decomposed, choice: Choice, model: Model | None) -> Scores:
+def scoring(data: Decomposed, choice: Choice, model: Model | None) -> Scoring:
     """Step 3: u, which is the standardised data times v / lambda by Eqs. (4) and (5)."""
     directions = choice.directions
     features = choice.features or hosvd.strongest_components(data.loadings, directions)
@@ -55,7 +55,7 @@ def project(
     directions: np.ndarray,
     model: Model | None,
     record: dict[str, Any],
-) -> Scores:
+) -> Scoring:
     """The prepared data times ``weights``, less ``offsets``, signed to agree with the model's effect."""
     samples, n_vectors = weights.shape
     if model is not None and n_vectors == 1 and directions[:, 0] @ model.directions(samples)[:, 0] < 0:
@@ -63,9 +63,13 @@ def project(
     effects = Effects(data.transform, *compared_groups(model, samples))
     visit = partial(_store, data.preparation, weights, offsets, effects)
     specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.MEAN), data.rows.float_dtype)
-    columns = scan(data.rows.without_depth(), visit, {**specs, FLAT: bool}, label="Scoring").columns
-    flat = columns.pop(FLAT)
-    return PublishedScores(columns, directions, n_vectors, record, None if model is None else flat)
+    record = record if model is None else model.record | record
+
+    def finish(columns: Columns) -> Scores:
+        flat = columns.pop(FLAT)
+        return PublishedScores(columns, directions, n_vectors, record, None if model is None else flat)
+
+    return Scoring(data.rows.without_depth(), visit, {**specs, FLAT: bool}, finish)
 
 
 def _store(

@@ -1,6 +1,7 @@
 """From scores to an SD and P values. `Scores` is the one interface that both methods present."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, Visitor, scan
 from tdfe_xr.messages import check_share, warn
 from tdfe_xr.methods.sd import Search, SortedScores
 
@@ -108,6 +109,35 @@ class Scores(ABC):
     @abstractmethod
     def conclude(self, pvalues: np.ndarray, search: Search, null: Null) -> dict[str, Any]:
         """Finish the columns, and say what else to record."""
+
+
+class Scoring(NamedTuple):
+    """A pass that is yet to be made, and what makes scores of the columns that it fills."""
+
+    rows: Rows
+    visit: Visitor
+    specs: Mapping[str, Any]
+    finish: Callable[[Columns], Scores]
+
+
+def score_together(scorings: Sequence[Scoring]) -> list[Scores]:
+    """Make several passes over the same data as one."""
+    if not scorings:
+        return []
+    rows = next((each.rows for each in scorings if each.rows.depth is not None), scorings[0].rows)
+    specs = {f"{at} {name}": kind for at, each in enumerate(scorings) for name, kind in each.specs.items()}
+    visit = partial(_visit_all, [each.visit for each in scorings])
+    columns = scan(rows, visit, specs, label="Scoring").columns
+    return [each.finish(_own(columns, at)) for at, each in enumerate(scorings)]
+
+
+def _visit_all(visits: list[Visitor], tile: Tile, out: Columns) -> None:
+    for at, visit in enumerate(visits):
+        visit(tile, _own(out, at))
+
+
+def _own(columns: Columns, at: int) -> Columns:
+    return {name.partition(" ")[2]: column for name, column in columns.items() if name.startswith(f"{at} ")}
 
 
 class Assessment(NamedTuple):

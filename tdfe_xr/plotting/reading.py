@@ -11,8 +11,8 @@ from tdfe_xr.adapters.anndata import convert
 from tdfe_xr.engine import hosvd
 from tdfe_xr.methods.choice import CONSTANT
 from tdfe_xr.plotting.canvas import literal
+from tdfe_xr.steps.design.words import describe_contrast
 from tdfe_xr.steps.labelled.labels import annotations, column_of, design_table, has_level
-from tdfe_xr.steps.results import describe_contrast
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
 

@@ -19,7 +19,7 @@ def marked(fit: Fit, as_layer: bool) -> Fit:
         return fit
     ids = sample_table(fit.x).index
     named = "; ".join(f"{ids[a]!r} and {ids[b]!r}" for a, b in pairs[:6])
-    once = fit.method.counts_duplicates_once
+    once = fit.method.models_noise
     outcome = "so only the first by id counts" if once else "which makes the noise look too small"
     warn(f"Samples {named} are duplicates, {outcome}. Drop one of each.")
     sets = np.zeros(len(ids), int)
@@ -31,7 +31,7 @@ def marked(fit: Fit, as_layer: bool) -> Fit:
 def surplus(fit: Fit, samples: np.ndarray) -> np.ndarray:
     """Which samples repeat another of ``samples``. A copy whose twin is not compared still counts."""
     copies = np.zeros(len(fit.present), bool)
-    if schema.DUPLICATE_SET in fit.per_sample and fit.method.counts_duplicates_once:
+    if schema.DUPLICATE_SET in fit.per_sample and fit.method.models_noise:
         sets, ids = fit.per_sample[schema.DUPLICATE_SET], sample_table(fit.x).index
         by_id = samples[np.argsort(ids[samples])]
         copies[by_id] = sets[by_id] > 0

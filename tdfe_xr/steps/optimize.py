@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, TypedDict, TypeVar
 
 import xarray as xr
@@ -10,12 +11,16 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.engine.threads import blas_for
 from tdfe_xr.methods import choice as choose
-from tdfe_xr.methods.significance import Scores, SdRequest, Settings, assess
+from tdfe_xr.methods.interface import Method, Scorer
+from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.significance import Scores, SdRequest, Settings, assess, score_together
 from tdfe_xr.steps.decompose import refitted
-from tdfe_xr.steps.design import Component, Contrast, Question, model_for
+from tdfe_xr.steps.design import Block, Component, Contrast, Question, model_for
+from tdfe_xr.steps.design.question import KEYWORDS
 from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
 
+Key = TypeVar("Key")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -24,6 +29,9 @@ class SharedOptions(TypedDict, total=False):
 
     within: Mapping[str, Any] | None
     covariates: str | Sequence[str] | None
+    block: Block
+    interaction: Contrast | None
+    design: str | None
     bins: int
     p0: float
 
@@ -43,6 +51,9 @@ def optimize_sd(
     *,
     within: Mapping[str, Any] | None = None,
     covariates: str | Sequence[str] | None = None,
+    block: Block = None,
+    interaction: Contrast | None = None,
+    design: str | None = None,
     min_effect: float = 0.0,
     hidden_factors: int | None = None,
     sd: SdRequest = None,
@@ -61,7 +72,9 @@ def optimize_sd(
     contrast
         ``("column", "a", "b")`` is a against b, and effects are positive where a is higher.
         ``("column", "a")`` is a against the rest. ``"column"`` is any difference among its levels, or
-        a trend if it is numeric. The published method takes the sample vectors that match best.
+        a trend if it is numeric. ``("column", {"a": 1, "b": -0.5, "c": -0.5})`` weights the levels. A term
+        of a formula, such as ``"genotype:time"``, is tested whole. The published method takes the sample
+        vectors that match best.
     component
         Sample vectors by number, using no labels: ``2`` for the last mode, ``{"celltype": 1, "dex": 2}``,
         or lists for several at once. Under the published method, the feature dimension's name picks
@@ -70,14 +83,24 @@ def optimize_sd(
         Keep the contrast to the samples with these levels, as in ``{"tissue": "liver"}``. Without a
         contrast, it is that level against the rest.
     covariates
-        Sample annotations to account for. Text, categories and whole numbers that all repeat are groups;
-        other numbers are linear trends. A tensor's other modes are always accounted for.
+        Sample annotations to account for. Text, categories and numbers that are ids are groups, and other
+        numbers are linear trends; `summary` shows which. A tensor's other modes are always accounted for.
+    block
+        The annotation, such as the donor, whose samples are not independent. The contrast may lie between
+        donors, within them, or both. By default, it is an annotation that is nested in the compared groups,
+        if the residuals show that its samples belong together. ``False`` does not look for one.
+    interaction
+        A second comparison, in any form that ``contrast`` takes. The test is then whether the contrast's
+        effect differs: between two levels (a difference of differences), or among all.
+    design
+        A formula, such as ``"~ batch + bs(age, df=3) + treatment"``. Without a contrast, its last term is
+        tested. A contrast's effect is averaged over whatever it interacts with.
     min_effect
         Test whether the true ``effect`` is larger than this, either way. It is in the effect's own units:
         log2 for abundances, and a difference in level for methylation.
     hidden_factors
-        How many hidden factors to account for. By default, those that exceed noise. 0 takes all samples
-        to be independent and equally noisy, and with ``sd=1`` gives the plain moderated t.
+        How many hidden factors to account for. By default, those that exceed noise. 0 also takes all
+        groups to be equally noisy, and with ``sd=1`` gives the plain moderated t.
     sd
         ``None`` optimises the SD, within the bounds of chance under the calibrated method. ``"flattest"``
         lifts the bounds, for the paper's short list of features that also stand out from the others.
@@ -102,8 +125,8 @@ def optimize_sd(
     >>> bool(fit.pvalue[fit.truth].median() < 0.001)
     True
     """
-    read, question = Fit.fresh(fit), Question.of(contrast, component, within, covariates)
-    return answer(read, question, Settings(sd, bins, p0, hidden_factors, min_effect))
+    question = Question.of(contrast, component, within, covariates, block, interaction, design)
+    return answer(Fit.fresh(fit), question, Settings(sd, bins, p0, hidden_factors, min_effect))
 
 
 def shows_options(function: Function) -> Function:
@@ -116,21 +139,52 @@ def shows_options(function: Function) -> Function:
     return function
 
 
+def read_options(contrast: Any, component: Any, options: Mapping[str, Any]) -> tuple[Question, Settings]:
+    """The keywords of `optimize_sd`, as what to test and how."""
+    asked = {name: value for name, value in options.items() if name in KEYWORDS}
+    settings = {name: value for name, value in options.items() if name not in KEYWORDS}
+    return Question.of(contrast, component, **asked), Settings(**settings)
+
+
 def answer(fit: Fit, question: Question, settings: Settings) -> xr.Dataset:
     """`optimize_sd`, for options that have been read."""
+    return answer_all(fit, {None: (question, settings)})[None]
+
+
+def answer_all(
+    fit: Fit,
+    questions: Mapping[Key, tuple[Question, Settings]],
+    context: Callable[[Key], AbstractContextManager[Any]] = nullcontext,
+) -> dict[Key, xr.Dataset]:
+    """`answer` for several questions, which share their passes over the data.
+
+    Each one's own work is done in its ``context``. One whose error that suppresses is left out.
+    """
+
+    @cache
+    def scorer(method: Method) -> Scorer:
+        return method.scorer((fit if method is fit.method else refitted(fit, method.name)).arrays)
+
     with blas_for(len(fit.present)):
-        model, choice = model_for(fit, question), None
-        if model is None:
-            choice = fit.method.named(
-                fit.vectors, question.component, str(fit.x.dims[0]), fit.loadings.shape[1]
-            )
-            model = model_for(fit, question, choice)
-        elif fit.method.needs_vectors(model):
-            choice = choose.matching(fit.vectors, model.directions(len(fit.present)), fit.loadings)
-        method = fit.method.for_model(model)
-        scored = fit if method is fit.method else refitted(fit, method.name)
-        scores = method.score(scored.arrays, model, choice, settings)
-        return with_statistics(fit, scores, question, settings, choice)
+        scorings, choices, answers = {}, {}, {}
+        for key, (question, settings) in questions.items():
+            with context(key):
+                model, choices[key] = _model_and_choice(fit, question)
+                scorings[key] = scorer(fit.method.for_model(model))(model, choices[key], settings)
+        for key, scores in zip(scorings, score_together(list(scorings.values())), strict=True):
+            with context(key):
+                answers[key] = with_statistics(fit, scores, *questions[key], choices[key])
+        return answers
+
+
+def _model_and_choice(fit: Fit, question: Question) -> tuple[Model | None, choose.Choice | None]:
+    model = model_for(fit, question)
+    if model is None:
+        choice = fit.method.named(fit.vectors, question.component, str(fit.x.dims[0]), fit.loadings.shape[1])
+        return model_for(fit, question, choice), choice
+    if fit.method.needs_vectors(model):
+        return model, choose.matching(fit.vectors, model.directions(len(fit.present)), fit.loadings)
+    return model, None
 
 
 def with_statistics(
@@ -140,12 +194,12 @@ def with_statistics(
     search, histograms, columns, record = assess(scores, settings)
     data = fit.x
     entry = {
-        **asdict(question),
+        **question.recorded(),
         "chosen_component": choice and choice.labels,
         "fit": choice and choice.fit,
-        marks.RECORD: marks.of_scores(fit, asdict(question)),
         **record,
     }
+    entry[marks.RECORD] = marks.of_scores(fit, entry)
     variables: dict[str, Any] = {name: (data.dims[:1], values) for name, values in columns.items()}
     variables |= {
         schema.SD: ((), record["sd"]),

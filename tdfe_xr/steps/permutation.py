@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,8 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.messages import TdfeWarning, progress
-from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.significance import Settings
 from tdfe_xr.steps.design import Question, model_for
-from tdfe_xr.steps.fold import take_samples
-from tdfe_xr.steps.labelled.labels import held_names, sample_table
 from tdfe_xr.steps.optimize import answer
 from tdfe_xr.steps.select import select
 from tdfe_xr.steps.stored import marks, state
@@ -24,8 +21,9 @@ from tdfe_xr.steps.stored.fit import Fit
 def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.DataFrame:
     """Repeat the analysis with the contrast's labels shuffled, and count the hits.
 
-    Labels move only within blocks: a tensor's other modes, and covariates that are groups. Shuffles
-    that repeat the true grouping, or each other, are left out, so a small design may give fewer.
+    Labels move only within blocks: a tensor's other modes, and covariates that are groups. A donor's
+    samples keep their label together. Shuffles that repeat the true grouping, or each other, are left
+    out, so a small design may give fewer.
 
     Parameters
     ----------
@@ -56,9 +54,9 @@ def permutation_check(fit: xr.Dataset, n: int = 20, *, seed: int = 0) -> pd.Data
 def count_hits(
     fit: xr.Dataset, n: int, seed: int, rescore: Callable[[np.ndarray], xr.Dataset] | None
 ) -> pd.DataFrame:
-    """`permutation_check`, where ``rescore`` scores the samples in another order if ``fit`` alone cannot."""
+    """`permutation_check`, where ``rescore`` scores shuffled labels if ``fit`` alone cannot."""
     chosen, asked = state.after(fit, schema.SELECT), state.after(fit, schema.OPTIMIZE_SD)
-    if asked["contrast"] is None:
+    if asked["contrast"] is None and not asked.get("tested_term"):
         raise ValueError("There are no labels to shuffle. Call .tdfe.optimize_sd(contrast=...) first.")
     read = Fit.fresh(fit)
     marks.check_labels(read)
@@ -69,11 +67,11 @@ def count_hits(
     question, settings, rows = question_of(fit), Settings.from_record(asked), []
     model = model_for(read, question)
     assert model is not None
-    for shuffle, overlap in progress(model.shuffles(n, np.random.default_rng(seed)), "Permuting"):
-        order = _sample_order(model, shuffle, len(read.present))
+    shuffles = model.shuffles(n, len(read.present), np.random.default_rng(seed))
+    for order, overlap in progress(shuffles, "Permuting"):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", TdfeWarning)  # shuffled labels are meant to fit badly
-            shuffled = rescore(order) if rescore else answer(Fit(reordered(read, order)), question, settings)
+            shuffled = rescore(order) if rescore else answer(read, replace(question, shuffle=order), settings)
         hits = state.after(select(shuffled, chosen["fdr"]), schema.SELECT)["n_selected"]
         rows.append({"hits": hits, "observed": chosen["n_selected"], "overlap": overlap})
     if not rows:
@@ -85,35 +83,4 @@ def count_hits(
 
 def question_of(fit: xr.Dataset) -> Question:
     """What a result was asked."""
-    asked = state.after(fit, schema.OPTIMIZE_SD)
-    return Question.of(asked["contrast"], asked["component"], asked["within"], asked["covariates"])
-
-
-def _sample_order(model: Model, shuffle: np.ndarray, total: int) -> np.ndarray:
-    """Where samples go so that fixed labels act as shuffled ones. A pooled donor moves whole."""
-    members = (
-        model.samples[:, None] if model.pool is None else [model.samples[unit > 0] for unit in model.pool.T]
-    )
-    order = np.arange(total)
-    for source, target in enumerate(shuffle):
-        order[members[target]] = members[source]
-    return order
-
-
-def reordered(fit: Fit, order: np.ndarray) -> xr.Dataset:
-    """The samples, with their covariates, moved under fixed labels. The decomposition moves with them."""
-    x, dataset = fit.x, fit.dataset
-    modes, grid = x.dims[1:], order.reshape(x.shape[1:])
-    moved = {
-        name: (dataset[name].transpose(*modes, ...).dims, values[grid])
-        for name, values in fit.per_sample.items()
-    }
-    rows, table = fit.rows, sample_table(x)
-    moved[schema.DATA] = (x.dims, take_samples(rows.values, grid))
-    names = [held_names(x).get(name, name) for name in question_of(dataset).covariates]
-    coords: dict[str, Any] = {
-        name: (modes, table[name].to_numpy()[grid], x[name].attrs) for name in names if name not in modes
-    }
-    if rows.depth is not None:
-        coords[schema.DEPTH] = (x.dims, take_samples(rows.depth, grid))
-    return dataset.drop_vars(list(coords)).assign(moved).assign_coords(coords)
+    return Question.from_record(state.after(fit, schema.OPTIMIZE_SD))

@@ -8,6 +8,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.methods.calibrated.null import count_standing_out
+from tdfe_xr.steps.design.words import describe_question
 from tdfe_xr.steps.labelled.labels import annotations, with_plain_coords
 from tdfe_xr.steps.stored import state
 
@@ -115,7 +116,7 @@ def summary(fit: xr.Dataset) -> "Summary":
     if schema.EXPLAINED in fit:
         lines["Variance"] = ", ".join(f"{share:.1%}" for share in fit[schema.EXPLAINED].values[:5])
     if asked := recorded.get(schema.OPTIMIZE_SD):
-        lines |= _describe_question(asked)
+        lines |= describe_question(asked, entry["kind"])
         lines["SD"] = f"{asked['sd']:.4g} ({describe_sd(asked)})"
         if asked.get("sd_bounded"):
             lines["SD"] += f"; the flattest is {asked['flattest_sd']:.3g}"
@@ -162,28 +163,3 @@ def describe_sd(asked: dict[str, Any]) -> str:
     else:
         how = "optimised"
     return how + ", but the fit failed" * asked["sd_fit_failed"]
-
-
-def describe_contrast(contrast: list[Any]) -> str:
-    """A contrast in words."""
-    name, *levels = contrast
-    return f"{name}: {levels[0]} against {levels[1] if levels[1:] else 'the rest'}" if levels else str(name)
-
-
-def _describe_question(asked: dict[str, Any]) -> dict[str, str]:
-    lines = {}
-    if asked["contrast"]:
-        within = "".join(f", within {name} {level}" for name, level in asked["within"].items())
-        lines["Contrast"] = describe_contrast(asked["contrast"]) + within
-    if asked["chosen_component"]:
-        fit = "" if asked["fit"] is None else f"; fit {asked['fit']:.2f}"
-        feature = f"; feature component {asked['feature_component']}" if "feature_component" in asked else ""
-        lines["Components"] = f"{asked['chosen_component']}{feature}{fit}"
-    if asked["statistic"] == schema.CALIBRATED:
-        lines["Design"] = (
-            f"{asked['n_samples']} samples; covariates: {', '.join(asked['covariates']) or 'none'}; "
-            f"{asked['hidden_factors']} hidden factors; {asked['residual_df']} residual df"
-        )
-    if asked.get("min_effect"):
-        lines["Threshold"] = f"effects larger than {asked['min_effect']:g}, either way"
-    return lines

@@ -12,7 +12,7 @@ from tensorly.decomposition import tucker
 
 from tdfe_xr.engine.moments import Moments
 from tdfe_xr.methods.calibrated.moderation import fit_prior
-from tdfe_xr.methods.linear import Solver
+from tdfe_xr.methods.linear.solver import Solver
 from tdfe_xr.methods.pvalues import benjamini_hochberg, chi_tail, student_log_tail
 from tdfe_xr.methods.sd import SortedScores
 
@@ -97,7 +97,7 @@ def test_weighted_fits_match_lstsq(seed, tested):
     weights = rng.choice([0, 1, 3.0], (6, 12), p=[0.1, 0.6, 0.3])
     weights[0] = 1
     values = rng.normal(size=(6, 12)) * (weights > 0)
-    fit = Solver.of(design[:, :-tested], design[:, -tested:]).fit(values, weights)
+    fit = Solver(design[:, :-tested], design[:, -tested:]).fit(values, weights, with_fitted=True)
     for row, root in enumerate(np.sqrt(weights)):
         full, squares = np.linalg.lstsq(design * root[:, None], values[row] * root)[:2]
         reduced = np.linalg.lstsq(design[:, :-tested] * root[:, None], values[row] * root)[1]

@@ -1,6 +1,7 @@
 """A tree's results across its layers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,9 +18,8 @@ from tdfe_xr.steps import results
 from tdfe_xr.steps.components import mode_table
 from tdfe_xr.steps.labelled.gene_names import GENE_SEPARATOR, without_versions
 from tdfe_xr.steps.labelled.labels import annotations, column_of
-from tdfe_xr.steps.permutation import count_hits, question_of, reordered
+from tdfe_xr.steps.permutation import count_hits, question_of
 from tdfe_xr.steps.stored import state
-from tdfe_xr.steps.stored.fit import Fit
 
 
 def table(tree: xr.DataTree, selected_only: bool = False) -> pd.DataFrame:
@@ -225,6 +225,6 @@ def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dat
     if asked["statistic"] == schema.CALIBRATED:  # it needs no other layer
         layers = {name: layers[name]}
     for moved in layers if entry["share"] == schema.SHARED_SAMPLES else [name]:
-        layers[moved] = reordered(Fit(layers[moved]), order)
+        questions[moved] = replace(questions[moved], shuffle=order)
     settings = {name: Settings.from_record(asked)}
     return multiomics.scored_layers(layers, entry, questions, settings)[name]

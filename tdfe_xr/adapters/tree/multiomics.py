@@ -18,7 +18,7 @@ from tdfe_xr.methods.joint import Pattern, Strategy, join_features, join_samples
 from tdfe_xr.methods.significance import SdRequest, Settings
 from tdfe_xr.steps.decompose import component_variables, factorized
 from tdfe_xr.steps.design import Component, Contrast, Question, model_for
-from tdfe_xr.steps.optimize import SharedOptions, shows_options, with_statistics
+from tdfe_xr.steps.optimize import SharedOptions, read_options, shows_options, with_statistics
 from tdfe_xr.steps.select import select as select_layer
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
@@ -137,13 +137,10 @@ def optimize_sd(
     contrasts, components = _each("contrast", contrast, layers), _each("component", component, layers)
     sds, min_effects = _each("sd", sd, layers), _each("min_effect", min_effect, layers)
     factors = _each("hidden_factors", hidden_factors, layers)
-    shared: dict[str, Any] = dict(options)
-    within, covariates = shared.pop("within", None), shared.pop("covariates", None)
-    questions = {name: Question.of(contrasts[name], components[name], within, covariates) for name in layers}
-    settings = {
-        name: Settings(sds[name], hidden_factors=factors[name], min_effect=min_effects[name] or 0.0, **shared)
-        for name in layers
-    }
+    questions, settings = {}, {}
+    for name in layers:
+        own = {"sd": sds[name], "hidden_factors": factors[name], "min_effect": min_effects[name] or 0.0}
+        questions[name], settings[name] = read_options(contrasts[name], components[name], {**options, **own})
     root = root_of(tree)
     for name, layer in layers.items():
         asked = questions[name].contrast
@@ -280,6 +277,10 @@ def _choices(
 
     if not on_samples and entry["strategy"] != "stacked":
         return {name: own(name) for name in layers}
-    asking = [name for name, asked in questions.items() if asked.contrast or asked.component is not None]
+    asking = [
+        name
+        for name, asked in questions.items()
+        if asked.contrast or asked.design or asked.component is not None
+    ]
     common = own((asking or list(layers))[0])
     return {name: choose.Choice(vectors[name], common.picks, common.fit) for name in layers}

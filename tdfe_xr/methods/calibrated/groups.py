@@ -23,7 +23,7 @@ from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.moderation import Prior, Strata
 from tdfe_xr.methods.calibrated.observations import interpolation
 from tdfe_xr.methods.calibrated.rotation import Rotated
-from tdfe_xr.methods.linear import Solver
+from tdfe_xr.methods.linear.solver import Solver
 
 _STEPS_A_KNOT = 16  # of a table over the mean
 
@@ -53,7 +53,7 @@ def fit_group_noise(rotated: Rotated, prior: Prior, solver: Solver) -> GroupNois
     strata, free = Strata.of(rotated.means, constants.ROWS_A_DF), solver.residual_shares
     squares = np.square(rotated.residuals)
     expected = free * (1.0 if rotated.weights is None else strata.average(np.sign(rotated.weights)))
-    columns = np.column_stack([np.ones(len(free)), solver.design[:, -solver.n_directions :]])
+    columns = np.column_stack([np.ones(len(free)), solver.labels])
     to_slopes = np.linalg.pinv(columns * np.sqrt(free)[:, None]) * np.sqrt(free)
     one_row = 1 / strata.sizes[:, None]  # of average noise, for samples that have no residuals
     runs, relative = np.split(squares, strata.starts[1:]), np.ones((len(strata.sizes), len(free)))

@@ -20,7 +20,7 @@ import numpy as np
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.moderation import Prior, Strata, Variance, fit_prior
 from tdfe_xr.methods.calibrated.rotation import Rotated
-from tdfe_xr.methods.linear import Solver
+from tdfe_xr.methods.linear.solver import Solver
 
 
 @dataclass(frozen=True)

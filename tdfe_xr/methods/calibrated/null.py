@@ -55,7 +55,8 @@ from tdfe_xr import schema
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.moderation import Variance
 from tdfe_xr.methods.calibrated.rotation import Rotated
-from tdfe_xr.methods.linear import Solver, residual
+from tdfe_xr.methods.linear.columns import residual
+from tdfe_xr.methods.linear.solver import Solver
 from tdfe_xr.methods.pvalues import chi_tail, student_log_tail
 from tdfe_xr.methods.sd import Search, SortedScores
 from tdfe_xr.methods.significance import FLATTEST, Null, Scores, Settings
@@ -135,7 +136,7 @@ def tail_exponent(rotated: Rotated, variance: Variance, solver: Solver, blocks: 
     strongest = np.linalg.eigh(standard.T @ standard)[1][:, -1]
     along, direction = rotated.along @ strongest, solver.basis[:, -solver.n_directions :] @ strongest
     own_marks = (np.abs(along) / variance.value) @ rotated.residuals
-    shuffled = _shuffled(direction, solver.basis, blocks, own_marks)
+    shuffled = _shuffled(direction, solver.basis, solver.exchangeable(blocks), own_marks)
     if not shuffled.size:
         return constants.LARGEST_EXPONENT
 

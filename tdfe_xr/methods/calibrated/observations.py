@@ -74,19 +74,10 @@ class Observer:
         reads = reads if weights is None else np.where(weights > 0, reads, 0.0)
         weights = reads / (1 + self.dispersion * np.maximum(reads - 1, 0))
         observed = self._centred(fractions, weights, has_signal)
-        return observed._replace(reads=self._pooled(reads) @ np.ones(observed.values.shape[1]))
-
-    def _pooled(self, values: np.ndarray) -> np.ndarray:
-        pool = self.model.pool
-        return values if pool is None else values @ (pool / pool.sum(axis=0))
+        return observed._replace(reads=reads @ np.ones(observed.values.shape[1]))
 
     def _centred(self, values: np.ndarray, weights: np.ndarray | None, has_signal: np.ndarray) -> Observed:
-        """Average the samples that are one observation, and take out each row's mean. Overwrites values."""
-        if weights is None:
-            values = self._pooled(values)
-        elif self.model.pool is not None:
-            values, weights = self._pooled(values * weights), self._pooled(weights)
-            values /= np.where(weights > 0, weights, 1)
+        """Take out each row's mean. Overwrites the values."""
         ones = np.ones(values.shape[1])
         if weights is None:
             means = values @ ones / len(ones)
@@ -100,7 +91,7 @@ class Observer:
 
     @cached_property
     def _shifts(self) -> np.ndarray:
-        """What to subtract from each observation of an abundance, for each step of a feature's mean.
+        """What to subtract from each sample of an abundance, for each step of a feature's mean.
 
         The log of a small count is low on average, and more so in a shallow sample. Left in, that
         would set apart groups that were sequenced to different depths. The bias is that of Poisson
@@ -115,7 +106,7 @@ class Observer:
         )
         exact = (chances * np.log2(reads / depths[:, None] + 1)).sum(axis=-1) - np.log2(levels + 1)[:, None]
         bias = np.where(rates < 50, exact, -(levels / (levels + 1) ** 2)[:, None] / depths / np.log(4))
-        bias = self._pooled(bias @ interpolation(np.log(factors), np.log(depths)))
+        bias = bias @ interpolation(np.log(factors), np.log(depths))
         means = np.log2(levels + 1) + bias.mean(axis=1)
         shifts = interpolation((np.arange(_BIAS_ROWS) + 0.5) * _BIAS_STEP, means).T @ bias
         return shifts - shifts.mean(axis=1, keepdims=True) + (0 if self.offsets is None else self.offsets)

@@ -8,88 +8,113 @@ import numpy as np
 from tdfe_xr import schema
 from tdfe_xr.engine.blocks import Columns, Rows, Tile, in_small_tiles, scan, scattered
 from tdfe_xr.methods.calibrated import constants, null
-from tdfe_xr.methods.calibrated.moderation import fit_prior
+from tdfe_xr.methods.calibrated.moderation import Prior, Variance, fit_prior
 from tdfe_xr.methods.calibrated.normalisation import common_shift, nearest_peak
 from tdfe_xr.methods.calibrated.observations import Observer
+from tdfe_xr.methods.calibrated.repeats import Borrowing, fit_borrowing, with_fitted_ratios
 from tdfe_xr.methods.calibrated.rotation import Rotated, fit_dispersion, rotate, sum_of_squares
 from tdfe_xr.methods.calibrated.statistic import Statistic, fit_statistic
-from tdfe_xr.methods.linear import Model, Solver
-from tdfe_xr.methods.significance import Settings
+from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.linear.nested import solver_for
+from tdfe_xr.methods.linear.nesting import Nesting
+from tdfe_xr.methods.significance import Scores, Scoring, Settings, score_together
 from tdfe_xr.methods.transform import GIVEN, RATIOS, Transform, fit_transform
 
 _DF = "df"
 
 
 def score(
-    rows: Rows,
-    has_signal: np.ndarray,
-    model: Model,
-    transform: Transform,
-    settings: Settings,
-    *,
-    trend: bool = True,
-) -> null.CalibratedScores:
-    """Score, effect, standard error and mean signal of every feature.
+    rows: Rows, has_signal: np.ndarray, model: Model, transform: Transform, settings: Settings, *, trend: bool
+) -> Scores:
+    """Both passes, for one question."""
+    sample = sample_of(rows, has_signal)
+    return score_together([scoring(rows, sample, model, transform, settings, trend=trend)])[0]
+
+
+def sample_of(rows: Rows, has_signal: np.ndarray) -> Tile:
+    """The rows that the shared parts are fitted on."""
+    candidates = np.flatnonzero(has_signal)
+    most = int(np.clip(constants.FIT_VALUES // rows.shape[1], *constants.FIT_ROWS))
+    return scan(rows, pick=candidates[scattered(len(candidates), most)], label="Fitting the noise").picked
+
+
+def scoring(
+    rows: Rows, sample: Tile, model: Model, transform: Transform, settings: Settings, *, trend: bool = True
+) -> Scoring:
+    """The pass that gives every feature its score, effect, standard error and mean signal.
 
     ``trend`` lets the noise depend on the mean.
     """
     _check(model, settings)
-    candidates = np.flatnonzero(has_signal)
-    most = int(np.clip(constants.FIT_VALUES // rows.shape[1], *constants.FIT_ROWS))
-    candidates = candidates[scattered(len(candidates), most)]
-    sample = scan(rows, pick=candidates, label="Fitting the noise").picked
-    solver, is_plain = Solver.of(model.nuisance, model.contrasts), settings.hidden_factors == 0
-    observer = _fit_observer(sample, model, transform)
-    rotated = _testable_by_mean(rotate(observer(sample), solver, trend))
+    observer, is_plain = _fit_observer(sample, model, transform), settings.hidden_factors == 0
+    observed = observer(sample)
+    model = with_fitted_ratios(model, observed)
+    solver = model.solver
+    rotated = _testable_by_mean(rotate(observed, solver, trend))
 
-    squares = sum_of_squares(rotated.residuals)
-    prior = fit_prior(squares, rotated.df, rotated.means, one_df=is_plain)
-    variance = prior.moderate(squares, rotated.df, rotated.means)
+    prior, variance = _moderated(rotated, is_plain)
     if transform.takes_logs and transform.factors_from != GIVEN:
         # Factors from a sparse background rest on features that are not tested, and so are not seen here.
         find = common_shift if transform.factors_from == RATIOS else nearest_peak
         shift = find(rotated.along, variance.value)
-        observer = replace(observer, offsets=solver.basis[:, -solver.n_directions :] @ shift)
+        centred = model.contrasts - model.contrasts.mean(axis=0)
+        observer = replace(observer, offsets=centred @ solver.to_effects @ shift)
         rotated = rotated._replace(along=rotated.along - shift)
+    if borrowing := None if is_plain else fit_borrowing(rotated):
+        rotated = borrowing.rescale(rotated)
+        prior, variance = _moderated(rotated, is_plain)
     statistic, lead = fit_statistic(rotated, prior, solver, settings.hidden_factors)
     statistic = Statistic(prior) if is_plain else statistic
-    exponent = null.tail_exponent(rotated, variance, solver, model.blocks)
 
     # Even pure noise varies most along a direction that was fitted to it, by the Marchenko-Pastur edge.
     overfit = 1 + np.sqrt(model.df / len(rotated.means)) if model.is_fitted else 1.0
-    visit = partial(in_small_tiles, _Scorer(observer, solver, statistic, trend, overfit))
-    specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.EFFECT_SE, schema.MEAN, _DF), rows.float_dtype)
-    columns = scan(rows, visit, specs, label="Scoring").columns
     trust = [] if statistic.hidden is None else statistic.hidden.trust.tolist()
     record = {
+        **model.record,
         "n_samples": len(model.samples),
+        "block_correlation": _correlation(model.nesting),
         "hidden_factors": len(trust),
         "factor_trust": trust,
         "residual_df": model.df - len(trust),
         "prior_df": float(np.median(statistic.prior.df)),
     }
-    directions, df = model.directions(rows.shape[1]), columns.pop(_DF)
-    return null.CalibratedScores(
-        columns,
-        directions,
-        solver.n_directions,
-        record,
-        df,
-        lead + constants.UNSEEN_LEAD / model.df**2,
-        exponent,
-    )
+    exponent = null.tail_exponent(rotated, variance, solver, model.blocks)
+    lead += constants.UNSEEN_LEAD / model.df**2
+
+    def finish(columns: Columns) -> null.CalibratedScores:
+        directions, df = model.directions(rows.shape[1]), columns.pop(_DF)
+        return null.CalibratedScores(columns, directions, solver.n_directions, record, df, lead, exponent)
+
+    visit = partial(in_small_tiles, _Scorer(observer, model, borrowing, statistic, trend, overfit))
+    specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.EFFECT_SE, schema.MEAN, _DF), rows.float_dtype)
+    return Scoring(rows, visit, specs, finish)
+
+
+def _moderated(rotated: Rotated, one_df: bool) -> tuple[Prior, Variance]:
+    squares = sum_of_squares(rotated.residuals)
+    prior = fit_prior(squares, rotated.df, rotated.means, one_df=one_df)
+    return prior, prior.moderate(squares, rotated.df, rotated.means)
+
+
+def _correlation(nesting: Nesting) -> float | None:
+    """Of two samples of the narrowest unit, beyond what is fixed."""
+    ratio = sum(nesting.ratios[: nesting.n_random])
+    return ratio / (1 + ratio) if nesting.n_random else None
 
 
 def _check(model: Model, settings: Settings) -> None:
-    if model.df < 1:
+    if model.df <= 0:
+        counted = f"{len(model.samples)} samples"
+        if model.record.get("unit"):
+            counted = f"{model.record['n_units']} units of {model.record['unit']!r}"
         raise ValueError(
-            f"The design leaves no replicates among its {len(model.contrasts)} samples, and the calibrated "
+            f"The design leaves no replicates among its {counted}, and the calibrated "
             "method measures noise on replicates. Use decompose(method='published'), or fewer covariates."
         )
     if (settings.hidden_factors or 0) >= model.df:
         raise ValueError(
-            f"hidden_factors={settings.hidden_factors} leaves no replicates: the design has {model.df} "
-            f"residual degrees of freedom. Ask for at most {model.df - 1}."
+            f"hidden_factors={settings.hidden_factors} leaves no replicates: the design has {model.df:.3g} "
+            f"residual degrees of freedom. Ask for at most {int(np.ceil(model.df)) - 1}."
         )
     if settings.min_effect and model.contrasts.shape[1] > 1:
         raise ValueError(
@@ -110,9 +135,12 @@ def _fit_observer(sample: Tile, model: Model, transform: Transform) -> Observer:
     observer = Observer(model, replace(transform, size_factors=factors))
     if transform.kind != schema.METHYLATION or sample.depth is None:
         return observer
-    design = [part if model.pool is None else model.pool @ part for part in (model.nuisance, model.contrasts)]
+    absorbed = model.nesting.absorbed
+    fixed = solver_for(
+        model.nuisance, model.contrasts, Nesting() if absorbed is None else Nesting((absorbed,), (np.inf,))
+    )
     levels = np.clip(sample.values[:, model.samples] / transform.full_level, 0, 1)
-    dispersion = fit_dispersion(levels, sample.depth[:, model.samples], Solver.of(*design))
+    dispersion = fit_dispersion(levels, sample.depth[:, model.samples], fixed)
     return replace(observer, dispersion=dispersion)
 
 
@@ -129,17 +157,19 @@ def _testable_by_mean(rotated: Rotated) -> Rotated:
 @dataclass(frozen=True)
 class _Scorer:
     observe: Observer
-    solver: Solver
+    model: Model
+    borrowing: Borrowing | None
     statistic: Statistic
     trend: bool
     overfit: float
 
     def __call__(self, tile: Tile, out: Columns) -> None:
         observed = self.observe(tile)
-        rotated = rotate(observed, self.solver, self.trend)
+        rotated = rotate(observed, self.model.solver, self.trend)
+        rotated = rotated if self.borrowing is None else self.borrowing.rescale(rotated)
         t, df, effect, error = self.statistic(rotated)
-        if self.solver.n_directions > 1:
-            effect, error = np.ptp(rotated.effects @ self.observe.model.contrasts.T, axis=1), np.nan * t
+        if self.model.profile is not None:
+            effect, error = np.ptp(self.model.profile @ rotated.effects.T, axis=0), np.nan * t
         # Bisulfite levels were fitted as fractions, and go back to the user's units.
         units = t * 0 + (
             1 if observed.reads is None else self.observe.transform.full_level

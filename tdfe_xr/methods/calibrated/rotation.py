@@ -21,14 +21,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdfe_xr.methods.calibrated.observations import Observed
-from tdfe_xr.methods.linear import RowFit, Solver
+from tdfe_xr.methods.linear.solver import RowFit, Solver
 
 
 class Rotated(NamedTuple):
     """Rows of b (``along``, NaN if untestable) and of R, which has ``df`` degrees of freedom.
 
     ``effects`` are the tested columns' coefficients on the user's scale, and ``unit`` is the first one's
-    size at b = 1. ``least_variance`` is that of reads which vary only as coin tosses do.
+    size at b = 1. ``other_squares`` is what repeated samples leave beside R. ``least_variance`` is that
+    of reads which vary only as coin tosses do.
     """
 
     along: np.ndarray
@@ -38,6 +39,8 @@ class Rotated(NamedTuple):
     effects: np.ndarray
     unit: Any
     weights: np.ndarray | None
+    other_squares: Any = 0.0
+    other_df: Any = 0.0
     least_variance: Any = 1e-300
 
     def rows(self, index: np.ndarray) -> "Rotated":
@@ -47,16 +50,12 @@ class Rotated(NamedTuple):
 
 def rotate(observed: Observed, solver: Solver, trend: bool) -> Rotated:
     """Fit every row by weighted least squares. Without ``trend``, all rows are given one mean."""
-    fit = solver.fit(observed.values, observed.weights)
+    fit = solver.fit(observed.values, observed.weights, with_fitted=observed.reads is not None)
     fit.along[~(observed.testable & (fit.df > 0))] = np.nan
-    residuals = observed.values - fit.fitted
-    if observed.weights is not None:
-        residuals *= np.sqrt(observed.weights)
-    rotated = Rotated(
-        fit.along, residuals, fit.df, observed.means * trend, fit.effects, fit.unit, observed.weights
-    )
+    means, other = observed.means * trend, (fit.other_squares, fit.other_df)
+    rotated = Rotated(fit.along, fit.residuals, fit.df, means, fit.effects, fit.unit, fit.weights, *other)
     if observed.reads is not None:
-        return _as_binomial(rotated, observed, fit, solver)
+        return _as_binomial(rotated, observed, fit)
     if (levels := observed.levels) is None:
         return rotated
     level_per_m = np.sqrt(sum_of_squares(levels.values) / np.maximum(sum_of_squares(observed.values), 1e-300))
@@ -69,26 +68,29 @@ def sum_of_squares(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _as_binomial(rotated: Rotated, observed: Observed, fit: RowFit, solver: Solver) -> Rotated:
+def _as_binomial(rotated: Rotated, observed: Observed, fit: RowFit) -> Rotated:
     weights, means = observed.weights, observed.means[:, None]
     assert weights is not None and observed.reads is not None
     total = np.maximum(weights @ np.ones(weights.shape[1]), 1e-300)
     # A fit of exactly 0 or 1 would have no variance. These reads cannot tell it from half a read more.
     edge = (0.5 / (total + 1))[:, None]
     full = np.clip(fit.fitted + means, 1e-12, 1 - 1e-12)
-    reduced = np.clip(solver.without_tested(observed.values, weights) + means, edge, 1 - edge)
+    reduced = np.clip(fit.fitted_without + means, edge, 1 - edge)
     deviance = full * np.log(full / reduced) + (1 - full) * np.log((1 - full) / (1 - reduced))
     deviance = 2 * np.einsum("ij,ij->i", weights, deviance)
     np.clip(full, edge, 1 - edge, out=full)
     coin_variance = np.einsum("ij,ij->i", weights, full * (1 - full)) / total
     coin_sd = np.sqrt(np.maximum(coin_variance, 1e-300))
     squares = sum_of_squares(rotated.along)
+    if np.any(fit.other_df):  # b then weighs the samples otherwise than the deviance does
+        squares = np.einsum("ij,ij->i", weights, np.square(fit.fitted - fit.fitted_without))
     # Rounding can leave no deviance beside a tiny effect.
     effect_sd = np.maximum(np.sqrt(squares / np.maximum(deviance, 1e-9)), coin_sd)
     return rotated._replace(
         along=rotated.along / effect_sd[:, None],
         residuals=rotated.residuals / coin_sd[:, None],
         unit=rotated.unit * effect_sd,
+        other_squares=rotated.other_squares / coin_sd**2,
         least_variance=total / np.maximum(observed.reads, total),
     )
 
@@ -103,7 +105,7 @@ def fit_dispersion(levels: np.ndarray, reads: np.ndarray, solver: Solver) -> flo
     levels, weights = np.where(used, levels, 0.0), used.astype(float)
     fit = solver.fit(levels, weights)
     rows = fit.df > 0
-    scatter = sum_of_squares((levels - fit.fitted) * weights)[rows] * used[rows].sum(axis=1) / fit.df[rows]
+    scatter = sum_of_squares(fit.residuals)[rows] * used[rows].sum(axis=1) / fit.df[rows]
     tosses, reads = (levels * (1 - levels))[rows], np.maximum(reads[rows], 2, dtype=float)
     within = np.nansum(tosses * reads / (reads - 1))
     return float(np.clip(1 - within / max(tosses.sum() + scatter.sum(), 1e-300), 0, 1))

@@ -16,10 +16,9 @@ import numpy as np
 from tdfe_xr.methods.calibrated import factors
 from tdfe_xr.methods.calibrated.groups import GroupNoise, fit_group_noise
 from tdfe_xr.methods.calibrated.leverage import Leverage, fit_leverage
-from tdfe_xr.methods.calibrated.loadings import LoadingPrior, fit_loading_prior
 from tdfe_xr.methods.calibrated.moderation import Prior, Variance, fit_prior
 from tdfe_xr.methods.calibrated.rotation import Rotated, sum_of_squares
-from tdfe_xr.methods.linear import Solver
+from tdfe_xr.methods.linear.solver import Solver
 
 
 class RowScores(NamedTuple):
@@ -41,9 +40,9 @@ class Hidden:
     vectors: np.ndarray
     imbalance: np.ndarray
     trust: np.ndarray
-    loadings: LoadingPrior
+    loadings: factors.LoadingPrior
     prior: Prior
-    df: int
+    df: float
 
     def remove(self, rotated: Rotated, squares: np.ndarray, plain: Variance) -> tuple[Rotated, Variance]:
         """The rows with b and the effect net of the factors, and the variance that goes with them."""
@@ -96,7 +95,7 @@ def noise_of(rotated: Rotated, variance: Variance) -> np.ndarray:
     return np.sqrt(np.maximum(variance.value, rotated.least_variance))
 
 
-def _split(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: int) -> tuple[Any, Any, Any]:
+def _split(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: float) -> tuple[Any, Any, Any]:
     """L, and the sum of squares and degrees of freedom that are left beside it.
 
     A row with gaps sees only its share of each factor. The rest of the factor stays in its noise.
@@ -130,7 +129,7 @@ def fit_statistic(
     return Statistic(prior, groups, fit_leverage(rotated, plain, solver), hidden), lead
 
 
-def _fit_hidden(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: int) -> Hidden:
+def _fit_hidden(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: float) -> Hidden:
     def net_of(vectors: np.ndarray) -> tuple[np.ndarray, Prior, Variance]:
         loadings, net_squares, net_df = _split(rotated, squares, vectors, df)
         prior = fit_prior(net_squares, net_df, rotated.means)
@@ -144,4 +143,4 @@ def _fit_hidden(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: 
     imbalance, trust = factors.fit_imbalance(
         loadings / noise, rotated.along / noise, df, float(np.median(net.df))
     )
-    return Hidden(vectors, imbalance, trust, fit_loading_prior(loadings / noise), prior, df)
+    return Hidden(vectors, imbalance, trust, factors.fit_loading_prior(loadings / noise), prior, df)

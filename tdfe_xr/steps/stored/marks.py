@@ -63,10 +63,10 @@ def _of_labels(fit: Fit, asked: dict[str, Any]) -> dict[str, dict[str, float]]:
     """
     if schema.CHECKSUM not in fit.per_sample:
         return {}
-    levels: dict[str, list[Any]] = {name: [] for name in asked["covariates"]}
+    levels: dict[str, list[Any]] = {name: [] for name in asked.get("annotations", asked["covariates"])}
     levels |= {name: [level] for name, level in asked["within"].items()}
-    if asked["contrast"]:
-        levels[asked["contrast"][0]] = list(asked["contrast"][1:])
+    for name, *named in filter(None, (asked["contrast"], asked.get("interaction"))):
+        levels[name] = list(named[0]) if named and isinstance(named[0], dict) else named
     x, present = fit.x, fit.present
     held, modes = held_names(x), dict(zip(x.dims[1:], x.shape[1:], strict=True))
     # A number of each sample's own, which follows it wherever it is moved.

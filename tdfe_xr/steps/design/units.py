@@ -1,0 +1,165 @@
+"""Which annotations name units, such as donors, and which numbers are ids.
+
+Samples belong together if their residuals vary more between their groups than a random rotation of the
+residuals would. With K the residuals' Gram matrix and P the projection between the groups, the measure is
+the trace of P log(1 + K / median eigenvalue), in standard deviations of its value under rotation. The log
+keeps a strong unrelated factor, such as the cell type, from hiding the donors.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tdfe_xr.engine.hosvd import lengths, thin_root
+from tdfe_xr.messages import warn
+from tdfe_xr.methods.linear.columns import (
+    are_same,
+    basis,
+    crossed,
+    determines,
+    extended,
+    first_members,
+    indicators,
+    residual,
+    varying,
+)
+from tdfe_xr.steps.labelled.labels import is_numeric, levels_of
+
+TOGETHER = 2.0  # standard deviations; ablated in benchmarks/designs.py
+_MOST_COMPONENTS = 512  # a bound on work, for cells
+
+# Data cannot tell a donor from a tissue when both occur in every group, nor an age from an id. Names can.
+_SUBJECTS = "donor|patient|subject|individual|participant|person|animal|mouse|rat|sample|specimen|biopsy"
+_UNITS = f"{_SUBJECTS}|library|orig.ident|(bio(logical)?.?)?rep(licate)?"
+_BATCHES = "batch|block|cage|chip|cluster|family|flowcell|lane|litter|pair|plate|pool|run|site|slide|.*id"
+_QUANTITIES = re.compile(r"(?<![a-z])(age|years?|bmi|weight|height|rin|pmi|score)(?![a-z])")
+
+
+def _is_called(name: str, words: str) -> bool:
+    return bool(re.fullmatch(rf"({words})s?[\W_]*(id|name|no|nr|num|number|code)?", name.casefold()))
+
+
+def names_units(name: str) -> bool:
+    """Whether an annotation is called as donors, samples or replicates are."""
+    return _is_called(name, _UNITS)
+
+
+def names_ids(name: str) -> bool:
+    """Whether an annotation is called as something that is numbered, not measured."""
+    return _is_called(name, f"{_UNITS}|{_BATCHES}") and not re.search(r"(?<=[a-z]{2})id$", name)
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What an orthonormal ``design`` leaves of the samples' ``loadings``."""
+
+    loadings: np.ndarray
+    design: np.ndarray
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        root = thin_root(residual(self.loadings[:, :_MOST_COMPONENTS], self.design))
+        power = lengths(root) ** 2
+        return root / np.sqrt(power), np.log1p(power / np.median(power)) if len(power) else power
+
+    def togetherness(self, groups: np.ndarray) -> float:
+        """How clearly the samples of each group belong together; NaN if the design leaves no way to tell."""
+        between = basis(residual(indicators(groups), self.design))
+        df, between_df = len(groups) - self.design.shape[1], between.shape[1]
+        if not 0 < between_df < df:
+            return np.nan
+        vectors, sizes = self._spectrum
+        found = np.square(between.T @ vectors).sum(axis=0) @ sizes
+        mean, square = sizes.sum() / df, sizes @ sizes / df
+        variance = 2 * between_df * (df - between_df) / ((df + 2) * (df - 1)) * (square - mean**2)
+        return float((found - between_df * mean) / np.sqrt(max(variance, 1e-300)))
+
+
+def are_whole(column: pd.Series) -> bool:
+    return bool((column.dropna().to_numpy(float) % 1 == 0).all())
+
+
+def are_ids(column: pd.Series, of_all_samples: pd.Series, loadings: np.ndarray, tested: np.ndarray) -> bool:
+    """Whether a numeric covariate numbers groups, rather than measures something."""
+    name, counts = str(column.name), column.value_counts()
+    if not are_whole(column) or counts.max() == 1 or _QUANTITIES.search(name.casefold()):
+        return False
+    numbers = np.unique(of_all_samples.dropna().to_numpy(float))
+    if names_ids(name) or (numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()):
+        return True
+    trends = varying(np.column_stack([tested, column.to_numpy(float)]))
+    design = extended(np.full((len(column), 1), len(column) ** -0.5), trends)
+    return counts.min() > 1 and Residuals(loadings, design).togetherness(levels_of(column)[0]) > TOGETHER
+
+
+def are_replicates(name: str, units: np.ndarray, compared: np.ndarray, are_groups: bool) -> bool:
+    """Whether an annotation that lies within the ``compared`` labels could be their unit of replication.
+
+    Stages of a disease are not, if the controls have but one.
+    """
+    counts = np.bincount(compared[first_members(units)])
+    if are_groups and not names_units(name):
+        return bool(counts.min() > 1)
+    return bool(counts.max() > 1 if are_groups else len(counts) > 2)
+
+
+def groupings_of(table: pd.DataFrame, skipped: Collection[str]) -> dict[str, np.ndarray]:
+    """The annotations that put some samples together and not all. A sample that lacks one is on its own."""
+    found = {}
+    for name, column in table.items():
+        is_measured = is_numeric(column) and (
+            not are_whole(column) or _QUANTITIES.search(str(name).casefold())
+        )
+        if name not in skipped and not is_measured and 1 < column.nunique() < column.count():
+            codes = levels_of(column)[0]
+            found[str(name)] = crossed(np.where(codes < 0, len(codes) + np.arange(len(codes)), codes))
+    return found
+
+
+def candidates_among(
+    groupings: dict[str, np.ndarray], compared: np.ndarray | None, are_groups: bool
+) -> dict[str, np.ndarray]:
+    """For each annotation that could be the block, the sets of samples that would count as one.
+
+    ``compared`` numbers the tested labels, and is None for a component.
+    """
+    if compared is None:
+        return {name: groups for name, groups in groupings.items() if names_units(name)}
+    nested = {name for name, groups in groupings.items() if determines(groups, compared)}
+    cells = {name: crossed(groups, compared) for name, groups in groupings.items()}
+    factors = [cells[name] for name in groupings if name not in nested and not names_units(name)]
+
+    def could_be(name: str, groups: np.ndarray) -> bool:
+        if name not in nested or not are_replicates(name, groups, compared, are_groups):
+            return False
+        # A column that pastes the groups and another factor together names conditions, not units.
+        return not any(are_same(groups, other) for other in [compared, *factors])
+
+    repeated = {name: groups for name, groups in cells.items() if groups.max() + 1 < len(groups)}
+    return {name: groups for name, groups in repeated.items() if names_units(name) or could_be(name, groups)}
+
+
+def clearest(candidates: dict[str, np.ndarray], residuals: Residuals, widths: dict[str, int]) -> str | None:
+    """The block, if some samples belong together: the widest unit by name, or else the clearest."""
+    scores = {name: residuals.togetherness(groups) for name, groups in candidates.items()}
+    passed = [name for name, score in scores.items() if score > TOGETHER]
+    if named := [name for name in passed if _is_called(name, _SUBJECTS)]:
+        return min(named, key=widths.__getitem__)
+    return max(passed, key=scores.__getitem__, default=None)
+
+
+def warn_of_single_units(
+    names: Iterable[str], groupings: dict[str, np.ndarray], compared: np.ndarray
+) -> None:
+    """Say so where each compared group is one donor."""
+    for name in names:
+        if _is_called(name, _SUBJECTS) and are_same(compared, groupings[name]):
+            warn(
+                f"Each compared group is a single {name}, so the features that differ may differ only "
+                "between these. Add more of them, or pass block=False if they are what you mean to compare."
+            )
+            return

@@ -1,0 +1,84 @@
+"""A recorded question and its model, in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tdfe_xr import schema
+
+Record = Mapping[str, Any]
+
+
+def describe_contrast(contrast: Sequence[Any]) -> str:
+    """A contrast, or the second half of an interaction."""
+    name, *levels = contrast
+    return f"{name}: {describe_levels(levels)}" if levels else str(name)
+
+
+def describe_levels(levels: Sequence[Any]) -> str:
+    """The levels or weights that follow a contrast's annotation."""
+    if not isinstance(levels[0], Mapping):
+        return f"{levels[0]} against {levels[1] if levels[1:] else 'the rest'}"
+    parts = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):.3g} '}{level}"
+        for level, weight in levels[0].items()
+    ]
+    return " ".join(parts).removeprefix("+ ")
+
+
+def describe_test(asked: Record) -> str | None:
+    """What was compared, and in which samples. None for a component."""
+    text = describe_contrast(asked["contrast"]) if asked["contrast"] else asked.get("tested_term")
+    if asked.get("interaction"):
+        text = f"{text}, by {describe_contrast(asked['interaction'])}"
+    return text and text + "".join(f", within {name} {level}" for name, level in asked["within"].items())
+
+
+def describe_question(asked: Record, kind: str) -> dict[str, str]:
+    """The lines of a summary that say what was tested, and with which model."""
+    lines = {}
+    if test := describe_test(asked):
+        lines["Contrast"] = test
+    if asked["chosen_component"]:
+        fit = "" if asked["fit"] is None else f"; fit {asked['fit']:.2f}"
+        feature = f"; feature component {asked['feature_component']}" if "feature_component" in asked else ""
+        lines["Components"] = f"{asked['chosen_component']}{feature}{fit}"
+    if asked.get("terms"):
+        lines["Model"] = " + ".join(asked["terms"])
+    if "residual_df" in asked:
+        if asked.get("unit"):
+            lines["Unit"] = _describe_unit(asked)
+        lines["Design"] = (
+            f"{asked['n_samples']} samples; covariates: {', '.join(asked['covariates']) or 'none'}; "
+            f"{asked['hidden_factors']} hidden factors; {round(asked['residual_df'], 1):g} residual df"
+        )
+    if "tested_term" in asked:
+        scale = "log2" if kind in (schema.ABUNDANCE, schema.INTENSITY) else "in the data's units"
+        lines["Effect"] = f"{_describe_effect(asked)} ({scale})"
+    if asked.get("min_effect"):
+        lines["Threshold"] = f"effects larger than {asked['min_effect']:g}, either way"
+    return lines
+
+
+def _describe_unit(asked: Record) -> str:
+    count, paired = asked["n_units"], asked["n_paired"]
+    where = "between them" if not paired else "within them" if paired == count else f"within {paired} of them"
+    text = (
+        f"{asked['unit']} ({count}), compared {where}; samples correlate at {asked['block_correlation']:.2f}"
+    )
+    return text + "; found in the residuals (block=False turns that off)" * bool(asked["block_found"])
+
+
+def _describe_effect(asked: Record) -> str:
+    term, trends = asked["tested_term"], asked["tested_trends"]
+    if term is None:
+        varying = asked.get("varying_modes", ())
+        if asked["n_directions"] > 1:
+            return "the highest fitted value less the lowest"
+        share = f"; for two levels each, 1/{2 ** (len(varying) - 1)} of what interaction= gives"
+        return "the component's positive side less its negative side" + share * (len(varying) > 1)
+    is_interaction = asked["tested_factors"] > 1
+    if asked["n_directions"] > 1:
+        return f"the largest {'effect' if is_interaction else 'level'} less the smallest, unsigned"
+    if trends:
+        return f"the {'difference' if is_interaction else 'change'} for one unit of {' and '.join(trends)}"
+    return "the difference of differences" if is_interaction else "the difference"
