@@ -1,13 +1,13 @@
 """One file of gene or transcript counts a sample, as one matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tdfe_xr import schema
 from tdfe_xr.io import parsing
 from tdfe_xr.io.formats import layout_of
 from tdfe_xr.io.positions import with_positions
@@ -17,7 +17,7 @@ from tdfe_xr.io.sheets import Sheet, read_file_sheet
 from tdfe_xr.io.tables.columns import SUMMARY_ROWS
 from tdfe_xr.io.tables.count_files import Layout, from_columns
 from tdfe_xr.io.tables.features import join_features
-from tdfe_xr.io.tables.transcripts import GeneMap, length_scaled
+from tdfe_xr.io.tables.transcripts import genes_of, length_scaled, sum_by_gene
 from tdfe_xr.messages import check_choice, listing, progress, warn
 from tdfe_xr.steps.labelled.matrix import from_matrix
 
@@ -26,15 +26,6 @@ _WHOLE_COUNT = r"[0-9]+(?:\.0)?|[0-9.]+[eE]\+?[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+"
 _FILES_IN_FOLDER = ("quant.sf", "quant.sf.gz", "abundance.tsv", "abundance.tsv.gz", "ReadsPerGene.out.tab")
 _STRANDED_SHARE = 0.8  # of the stranded counts on one strand, from which a library is stranded
 _UNSTRANDED_SHARE = 0.6  # and up to which it clearly is not
-
-
-@dataclass
-class _Counts:
-    """One sample's file."""
-
-    layout: Layout
-    features: pd.DataFrame  # indexed by id
-    numbers: np.ndarray  # the layout's columns of counts, and then any length
 
 
 def read_quantifications(
@@ -77,18 +68,16 @@ def read_quantifications(
     check_choice("strandedness", strandedness, (None, *_STRANDEDNESS))
     samples, paths = read_file_sheet(sheet)
     paths = [_file_in(path) if path.is_dir() else path for path in paths]
-    first = _read_file(paths[0], format, annotated=True)
-    layout, notes = first.layout, first.features
-    stack = np.empty((*first.numbers.shape, len(paths)))
-    stack[..., 0] = first.numbers
+    layout, notes, numbers = _read_file(paths[0], format, annotated=True)
+    stack = np.empty((*numbers.shape, len(paths)))
+    stack[..., 0] = numbers
     for at, path in enumerate(progress(paths[1:], "Reading counts"), 1):
-        other = _read_file(path, format)
-        if other.layout.program != layout.program:
+        other, rows, numbers = _read_file(path, format)
+        if other.program != layout.program:
             raise ValueError(
-                f"{paths[0]} is from {layout.program}, but {path} is from {other.layout.program}. "
-                "Use one program."
+                f"{paths[0]} is from {layout.program}, but {path} is from {other.program}. Use one program."
             )
-        stack[..., at] = other.numbers[_rows_of(notes.index, other.features.index, paths[0], path)]
+        stack[..., at] = numbers[_rows_of(notes.index, rows.index, paths[0], path)]
 
     attrs: dict[str, str | int] = {"program": layout.program}
     if len(layout.counts) > 1:
@@ -104,11 +93,11 @@ def read_quantifications(
         # RSEM gives a transcript that is shorter than the fragments a length of 0.
         abundance = values / np.maximum(stack[:, -1], 1)
     if transcripts is not None:
-        gene_map = GeneMap(notes.index, transcripts)
-        gene_map.warn_of_unmapped(values)
-        attrs["unmapped_transcripts"] = int(gene_map.unmapped.sum())
-        notes, values = pd.DataFrame(index=gene_map.genes), gene_map.sum(values)
-        abundance = None if abundance is None else gene_map.sum(abundance)
+        genes = genes_of(notes.index, values, transcripts)
+        attrs["unmapped_transcripts"] = int(genes.isna().sum())
+        notes = pd.DataFrame(index=pd.Index(genes.dropna().unique(), dtype=object, name=schema.FEATURE))
+        values = sum_by_gene(values, genes)
+        abundance = None if abundance is None else sum_by_gene(abundance, genes)
     if abundance is not None:
         values, attrs["length_scaled"] = length_scaled(values, abundance), True
     values = np.ascontiguousarray(values, dtype=np.int64 if parsing.is_whole(values) else float)
@@ -125,7 +114,10 @@ def _file_in(folder: Path) -> Path:
     )
 
 
-def _read_file(path: Path, format: str | Sequence[str] | None, annotated: bool = False) -> _Counts:
+def _read_file(
+    path: Path, format: str | Sequence[str] | None, annotated: bool = False
+) -> tuple[Layout, pd.DataFrame, np.ndarray]:
+    """A file's layout, its features by id, and its columns of counts followed by any length."""
     raw = read_raw_table(path, may_be_numbers=lambda name: False)
     if format is None or isinstance(format, str):
         remedy = "For a plain table, list its columns, as in format=['id', '_', 'count']. Read a table of "
@@ -146,10 +138,8 @@ def _read_file(path: Path, format: str | Sequence[str] | None, annotated: bool =
         )
     names = {at: raw.header[at] for at in layout.annotations if annotated}
     notes = {name: parsing.to_annotation(name, raw.columns[at], genes=True) for at, name in names.items()}
-    features = with_positions(
-        pd.DataFrame(notes, index=range(len(ids))).set_axis(ids), None, path, bed_like=False
-    )
-    return _Counts(layout, features, _numbers(raw, layout, ids))
+    features = pd.DataFrame(notes, index=range(len(ids))).set_axis(ids)
+    return layout, with_positions(features, None, path, bed_like=False), _numbers(raw, layout, ids)
 
 
 def _numbers(raw: RawTable, layout: Layout, ids: pd.Index) -> np.ndarray:

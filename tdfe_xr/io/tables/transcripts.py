@@ -9,7 +9,6 @@ import re
 import numpy as np
 import pandas as pd
 
-from tdfe_xr import schema
 from tdfe_xr.io import parsing
 from tdfe_xr.io.raw_table import read_raw_table
 from tdfe_xr.io.sheets import Sheet, plain_name
@@ -35,32 +34,22 @@ def length_scaled(counts: np.ndarray, abundance: np.ndarray) -> np.ndarray:
     return (scaled * (counts.sum(axis=0) / np.where(totals > 0, totals, 1))).round(9)
 
 
-class GeneMap:
-    """The gene of each of some transcripts."""
-
-    def __init__(self, ids: pd.Index, source: Sheet) -> None:
-        self._ids = ids
-        self._where = "the transcript map" if isinstance(source, pd.DataFrame) else str(source)
-        self._codes, genes = pd.factorize(_genes_of(ids, _read_columns(source), self._where))
-        self.genes = pd.Index(genes, dtype=object, name=schema.FEATURE)
-        self.unmapped = self._codes < 0
-
-    def sum(self, values: np.ndarray) -> np.ndarray:
-        """A transcripts x samples matrix as genes x samples."""
-        codes = self._codes[~self.unmapped]
-        return np.column_stack(
-            [np.bincount(codes, column, len(self.genes)) for column in values[~self.unmapped].T]
+def genes_of(ids: pd.Index, counts: np.ndarray, source: Sheet) -> pd.Series:
+    """Each transcript's gene, missing where the map has none. A warning says how many reads those have."""
+    where = "the transcript map" if isinstance(source, pd.DataFrame) else str(source)
+    genes = _look_up(ids, _read_columns(source), where)
+    if (unmapped := genes.isna().to_numpy()).any():
+        share = counts[unmapped].sum() / (counts.sum() or 1)
+        warn(
+            f"{unmapped.sum()} of {len(ids)} transcripts, with {share:.1%} of the reads, are not in {where} "
+            f"and are left out: {listing(ids[unmapped], 3)}. Use the map of the index's own release."
         )
+    return genes
 
-    def warn_of_unmapped(self, counts: np.ndarray) -> None:
-        """Say how many of these reads have no gene."""
-        if self.unmapped.any():
-            share = counts[self.unmapped].sum() / (counts.sum() or 1)
-            warn(
-                f"{self.unmapped.sum()} of {len(self._ids)} transcripts, with {share:.1%} of the reads, "
-                f"are not in {self._where} and are left out: {listing(self._ids[self.unmapped], 3)}. "
-                "Use the map of the index's own release."
-            )
+
+def sum_by_gene(values: np.ndarray, genes: pd.Series) -> np.ndarray:
+    """A transcripts x samples matrix as genes x samples, in the order in which the genes first appear."""
+    return pd.DataFrame(values).groupby(genes.to_numpy(), sort=False).sum().to_numpy()
 
 
 def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
@@ -78,7 +67,7 @@ def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
     return list(zip(names, columns, strict=True))
 
 
-def _genes_of(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) -> pd.Series:
+def _look_up(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) -> pd.Series:
     if len(columns) < 2:
         raise ValueError(f"A transcript map needs a column of transcripts and one of genes; {where} has one.")
     # The transcripts are in the column that holds most of them, exactly or else without versions.
