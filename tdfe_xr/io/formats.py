@@ -41,11 +41,12 @@ def places_of(columns: Sequence[str]) -> dict[str, int]:
     return {field: place for place, field in enumerate(columns) if field != SKIPPED}
 
 
-def check_columns(columns: Sequence[str], fields: Collection[str]) -> None:
-    """Refuse column names that a reader does not know, or that repeat."""
+def stated_places(columns: Sequence[str], fields: Collection[str]) -> dict[str, int]:
+    """`places_of` a user's columns. Names that the reader does not know, or that repeat, are refused."""
     for name in columns:
         check_choice("format", name, (*fields, SKIPPED))
         if name != SKIPPED and list(columns).count(name) > 1:
             raise ValueError(
                 f"format= names {name!r} twice. Write {SKIPPED!r} for a column that is not read."
             )
+    return places_of(columns)

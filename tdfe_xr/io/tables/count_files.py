@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tdfe_xr.io import parsing
-from tdfe_xr.io.formats import Format, check_columns, places_of
+from tdfe_xr.io.formats import Format, stated_places
+from tdfe_xr.io.positions import find_columns
 from tdfe_xr.io.raw_table import RawTable
 from tdfe_xr.io.sheets import plain_name
 from tdfe_xr.io.tables.columns import is_annotation
@@ -36,15 +37,10 @@ def _headed(
 ) -> Format[RawTable, Layout]:
     """A format whose evidence is its headings."""
     needed = [ids, *counts, *filter(None, [length])]
-
-    def places(raw: RawTable) -> dict[str, int]:
-        found = places_of([plain_name(name) for name in raw.header])
-        return {
-            name: found[plain_name(name)] for name in (*needed, *annotations) if plain_name(name) in found
-        }
+    headings = {name: [plain_name(name)] for name in (*needed, *annotations)}
 
     def layout(raw: RawTable) -> Layout:
-        at = places(raw)
+        at = find_columns(raw.header, headings)
         if absent := [name for name in needed if name not in at]:
             raise ValueError(
                 f"{raw.path} lacks {program}'s column {listing(absent)}. List its columns in format=."
@@ -52,12 +48,12 @@ def _headed(
         notes = [at[name] for name in annotations if name in at]
         return Layout(program, at[ids], [at[name] for name in counts], at.get(length or ""), notes, **traits)
 
-    return Format(lambda raw: set(needed) <= set(places(raw)), layout)
+    return Format(lambda raw: set(needed) <= set(find_columns(raw.header, headings)), layout)
 
 
-def _has_header(raw: RawTable, count: int) -> bool:
+def _has_header(raw: RawTable) -> bool:
     """Whether the first row is a header, and not a feature whose count is faulty."""
-    return not parsing.is_number(raw.header[count]) and (not raw.header[0] or is_annotation(raw.header[0]))
+    return not parsing.is_number(raw.header[-1]) and (not raw.header[0] or is_annotation(raw.header[0]))
 
 
 def _is_star(raw: RawTable) -> bool:
@@ -67,7 +63,7 @@ def _is_star(raw: RawTable) -> bool:
 
 
 def _star(raw: RawTable) -> Layout:
-    return Layout("STAR", 0, [1, 2, 3], whole=True, has_header=_has_header(raw, -1))
+    return Layout("STAR", 0, [1, 2, 3], whole=True, has_header=_has_header(raw))
 
 
 def _holds_numbers(column: Any) -> bool:
@@ -84,9 +80,7 @@ def _is_htseq(raw: RawTable) -> bool:
 
 
 def _htseq(raw: RawTable) -> Layout:
-    return Layout(
-        "htseq-count", 0, [max(len(raw.header) - 1, 1)], whole=True, has_header=_has_header(raw, -1)
-    )
+    return Layout("htseq-count", 0, [max(len(raw.header) - 1, 1)], whole=True, has_header=_has_header(raw))
 
 
 def _is_featurecounts(raw: RawTable) -> bool:
@@ -123,8 +117,7 @@ HTSEQ = Format(_is_htseq, _htseq)
 
 def from_columns(raw: RawTable, columns: Sequence[str]) -> Layout:
     """The layout that ``format=`` spells out."""
-    check_columns(columns, ("id", "count", "length"))
-    at = places_of(columns)
+    at = stated_places(columns, ("id", "count", "length"))
     if "id" not in at or "count" not in at:
         raise ValueError(f"format= lists the columns {listing(columns)}, but needs 'id' and 'count'.")
     first = "".join(raw.header[at["count"] :][:1])

@@ -9,13 +9,7 @@ import re
 
 from tdfe_xr.io.formats import Format
 from tdfe_xr.io.genomic.bed_like import BedLike
-from tdfe_xr.io.genomic.callers.layout import (
-    Layout,
-    context_of,
-    counts_explain,
-    in_order,
-    lists_sites,
-)
+from tdfe_xr.io.genomic.callers.layout import Layout, context_of, counts_explain, in_order, lists_sites
 
 _BED = in_order("chrom start end modification _ strand")
 _CODES = {"5mc": "m", "c": "m", "5hmc": "h", "6ma": "a"}
@@ -43,10 +37,7 @@ def _with_counts(file: BedLike, counts: dict[str, int]) -> Layout:
     motifs = {"context": 3} if any(map(_MOTIF.fullmatch, file.texts(3))) else {}
     # A site is listed once for each motif, and again for stray calls on the other strand.
     return Layout(
-        _BED | motifs | counts,
-        merged=file.holds(5, "[.]"),
-        repeats_sites=True,
-        context_of=_context_of_motif,
+        _BED | motifs | counts, merged=file.holds(5, "[.]"), repeats_sites=True, context_of=_context_of_motif
     )
 
 

@@ -7,11 +7,7 @@ import re
 
 from tdfe_xr.io.formats import Format
 from tdfe_xr.io.genomic.bed_like import BedLike
-from tdfe_xr.io.genomic.callers.layout import (
-    Layout,
-    in_order,
-    lists_sites,
-)
+from tdfe_xr.io.genomic.callers.layout import Layout, in_order, lists_sites
 
 
 def _is_merged(file: BedLike) -> bool:

@@ -10,7 +10,8 @@ import pandas as pd
 from tdfe_xr.io.formats import Format, places_of
 from tdfe_xr.io.genomic.bed_like import BedLike
 
-CONTEXTS = ("CG", "CHG", "CHH")
+_NOT_G = "[ACTHMWY]"  # in IUPAC's codes
+CONTEXTS = {"CG": "CP?G", "CHG": f"C{_NOT_G}G", "CHH": f"C{_NOT_G}{_NOT_G}"}  # and how their bases start
 WIDEST_SITE = 3  # both strands of a CHG
 FIELD_TYPES: dict[str, type] = {
     "chrom": str,
@@ -28,16 +29,11 @@ FIELD_TYPES: dict[str, type] = {
     "percent": float,
     "level": float,  # a fraction or a percentage
 }
-_NOT_G = "[ACTHMWY]"  # in IUPAC's codes
 
 
 def context_of(bases: str) -> str:
     """The context of the cytosine that these bases start with; the bases if they leave it open."""
-    patterns = ("CP?G", f"C{_NOT_G}G", f"C{_NOT_G}{_NOT_G}")
-    found = (
-        name for name, pattern in zip(CONTEXTS, patterns, strict=True) if re.match(pattern, bases.upper())
-    )
-    return next(found, bases)
+    return next((name for name, pattern in CONTEXTS.items() if re.match(pattern, bases.upper())), bases)
 
 
 @dataclass(frozen=True)

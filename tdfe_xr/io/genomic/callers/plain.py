@@ -7,14 +7,9 @@ https://genome.ucsc.edu/goldenPath/help/bedgraph.html
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tdfe_xr.io.formats import SKIPPED, Format, check_columns, places_of
+from tdfe_xr.io.formats import SKIPPED, Format, stated_places
 from tdfe_xr.io.genomic.bed_like import BedLike
-from tdfe_xr.io.genomic.callers.layout import (
-    Layout,
-    fixed,
-    in_order,
-    lists_sites,
-)
+from tdfe_xr.io.genomic.callers.layout import Layout, fixed, in_order, lists_sites
 from tdfe_xr.io.positions import CHROM_NAMES, find_columns
 from tdfe_xr.messages import listing
 
@@ -56,8 +51,7 @@ def _layout(places: dict[str, int]) -> Layout | None:
 
 def from_columns(columns: Sequence[str]) -> Layout:
     """The layout that ``format=`` spells out."""
-    check_columns(columns, _HEADINGS)
-    if (layout := _layout(places_of(columns))) is None:
+    if (layout := _layout(stated_places(columns, _HEADINGS))) is None:
         raise ValueError(
             f"format= lists the columns {listing(columns)}, but needs {_NEEDED}. "
             f"Write {SKIPPED!r} for the others."
