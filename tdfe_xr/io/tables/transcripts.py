@@ -49,7 +49,8 @@ def genes_of(ids: pd.Index, counts: np.ndarray, source: Sheet) -> pd.Series:
 
 def sum_by_gene(values: np.ndarray, genes: pd.Series) -> np.ndarray:
     """A transcripts x samples matrix as genes x samples, in the order in which the genes first appear."""
-    return pd.DataFrame(values).groupby(genes.to_numpy(), sort=False).sum().to_numpy()
+    sums = pd.DataFrame(values).groupby(genes.to_numpy(), sort=False).sum()
+    return sums.to_numpy(copy=True)  # pandas 3 would give a read-only view
 
 
 def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
