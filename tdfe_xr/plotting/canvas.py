@@ -53,13 +53,9 @@ def legend(ax: "Axes", keys: Sequence[tuple[Any, Any]], title: Any = None, **pla
         keys = [*keys[: _MOST_KEYS - 1], (f"and {len(keys) - _MOST_KEYS + 1} more", "none")]
     handles = [k if isinstance(k, Artist) else Line2D([], [], color=k, marker="o", ls="") for _, k in keys]
     place = place or {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    options: dict[str, Any] = {
-        "frameon": False,
-        "fontsize": SMALL,
-        "title_fontsize": SMALL + 1,
-        "alignment": "left",
-    }
-    box = ax.legend(handles, ["-"] * len(keys), title=title and literal(title, 24), **options, **place)
+    box = ax.legend(handles, ["-"] * len(keys), frameon=False, fontsize=SMALL, alignment="left", **place)
+    box.set_title(title and literal(title, 24))
+    box.get_title().set_fontsize(SMALL + 1)
     # Set afterwards, because a legend drops labels that start with an underscore.
     for text, (label, _) in zip(box.get_texts(), keys, strict=True):
         text.set_text(literal(label, 32))
@@ -144,9 +140,8 @@ def cloud(
 def name_points(ax: "Axes", points: np.ndarray, names: list[str]) -> None:
     """Put each name at the first free place around its point. A name that finds none is left out."""
     ax.autoscale_view()
-    size = (
-        np.array(ax.bbox.size) * 72 / ax.figure.dpi * (0.85, 1)
-    )  # in points, less what a legend may yet take
+    # In points, less what a legend may yet take
+    size = np.array(ax.bbox.size) * 72 / ax.figure.dpi * (0.85, 1)
     places = (ax.transScale + ax.transLimits).transform(points) * size
     taken = [(x - 3, x + 3, y) for x, y in places]
     for point, (x, y), name in zip(points, places, names, strict=True):
@@ -157,17 +152,7 @@ def name_points(ax: "Axes", points: np.ndarray, names: list[str]) -> None:
             if clear and 0 < left < size[0] - width and 3 < level < size[1] - 3:
                 taken.append((left, left + width, level))
                 line = {"arrowstyle": "-", "lw": 0.4, "shrinkA": 0, "shrinkB": 1, "relpos": (dx < 0, 0.5)}
-                style: dict[str, Any] = {
-                    "ha": "left" if dx > 0 else "right",
-                    "va": "center",
-                    "fontsize": SMALL - 1,
-                }
-                ax.annotate(
-                    name,
-                    point,
-                    (dx, dy),
-                    textcoords="offset points",
-                    arrowprops=line if dy else None,
-                    **style,
-                )
+                arrow = line if dy else None
+                text = ax.annotate(name, point, (dx, dy), textcoords="offset points", arrowprops=arrow)
+                text.set(ha="left" if dx > 0 else "right", va="center", fontsize=SMALL - 1)
                 break

@@ -1,6 +1,7 @@
 """Plots of the decomposition: samples, vectors, explained variance, core and layer weights."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,7 +49,8 @@ def samples(
     """
     state.check_all_samples(fit)
     table, places = _sample_places(fit)
-    column = _colouring(fit, table, by)
+    by = reading.default_annotation(fit, table) if by is None else by
+    column = None if by is None else column_of(table, by)
     if components is None:
         pair = list(np.argsort(hosvd.constancy(places) > CONSTANT, kind="stable")[:2])
     elif len(pair := positions(components, places.shape[1], "The decomposition")) != 2:
@@ -61,9 +63,8 @@ def samples(
         canvas.name_points(ax, np.column_stack([x, y]), [literal(name, 20) for name in table.index])
     shares = _shares(fit)
     for axis, at in zip((ax.xaxis, ax.yaxis), pair, strict=False):
-        axis.set_label_text(
-            f"Component {at + 1}" + (f" ({_percent(shares[at])})" if at < len(shares) else "")
-        )
+        share = f" ({_percent(shares[at])})" if at < len(shares) else ""
+        axis.set_label_text(f"Component {at + 1}{share}")
     ax.set_title("Samples", fontsize=10)
     return ax
 
@@ -99,11 +100,6 @@ def _modes(fit: xr.Dataset) -> list[str]:
     return modes
 
 
-def _colouring(fit: xr.Dataset, table: pd.DataFrame, by: str | None) -> pd.Series | None:
-    by = reading.default_annotation(fit, table) if by is None else by
-    return None if by is None else column_of(table, by)
-
-
 def vectors(fit: xr.Dataset, by: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
     """Every vector of one sample mode, side by side, to choose ``component=`` by eye.
 
@@ -131,9 +127,8 @@ def vectors(fit: xr.Dataset, by: str | None = None, *, ax: "Axes | None" = None)
     entries = fit[schema.vectors(mode)].transpose(mode, ...).values[:, :_MOST_BARS]
     size, count = entries.shape
     column = None if by is None else tables[mode][by]
-    ranks = (
-        np.arange(size) if column is None else np.argsort(np.argsort(canvas.groups(column)[0], kind="stable"))
-    )
+    codes = np.zeros(size) if column is None else canvas.groups(column)[0]
+    ranks = np.argsort(np.argsort(codes, kind="stable"))
     x = np.arange(1, count + 1) + ((ranks + 0.5) / size - 0.5)[:, None] * 0.75
 
     ax = canvas.axes(ax, (7, 3.6))
@@ -166,9 +161,8 @@ def variance(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     numbers = np.arange(1, len(shares) + 1)
     ax = canvas.axes(ax)
     bars = ax.bar(numbers, 100 * shares, color=DOWN, log=bool(shares.max() > 20 * np.median(shares)))
-    ax.bar_label(
-        bars, list(map(_percent, shares)), fontsize=SMALL - 1, padding=2, rotation=90 * (len(shares) > 10)
-    )
+    labels = list(map(_percent, shares))
+    ax.bar_label(bars, labels, fontsize=SMALL - 1, padding=2, rotation=90 * (len(shares) > 10))
     ax.yaxis.set_major_formatter("{x:g}")
     ax.set(xticks=numbers, xlabel="Component", ylabel="Explained variance (%)", ymargin=0.1)
     return ax
@@ -194,7 +188,6 @@ def core(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     -------
     matplotlib.axes.Axes
     """
-    from matplotlib.colors import LogNorm
     from matplotlib.patches import Rectangle
 
     state.after(fit, schema.DECOMPOSE)
@@ -204,30 +197,23 @@ def core(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
         )
     dims = state.dims_of(fit) if schema.DATA in fit else (schema.SAMPLE, schema.INNER, schema.LAYER)
     sizes = np.abs(fit[schema.CORE].transpose(*map(schema.component, dims)).values)[:_MOST_BARS]
-    combinations = np.indices(sizes.shape[1:]).reshape(len(dims) - 1, -1).T + 1
+    combinations = list(product(*(range(1, size + 1) for size in sizes.shape[1:])))
     sizes = sizes.reshape(len(sizes), -1)
     entry = state.params(fit).get(schema.OPTIMIZE_SD, {})
     used = np.zeros(len(combinations), dtype=bool)
     if "feature_component" in entry:
-        used = np.all(
-            [
-                np.isin(at, entry["chosen_component"][m])
-                for m, at in zip(dims[1:], combinations.T, strict=True)
-            ],
-            axis=0,
-        )
+        chosen = set(product(*(np.atleast_1d(entry["chosen_component"][mode]) for mode in dims[1:])))
+        used = np.array([numbers in chosen for numbers in combinations])
     shown = np.sort(np.lexsort([-sizes.max(axis=0), ~used])[:_MOST_COLUMNS])
 
     ax = canvas.axes(ax)
-    scale = LogNorm(sizes.max() / 1000, sizes.max(), clip=True)
-    image = ax.imshow(
-        np.maximum(sizes[:, shown], sizes.max() / 1000), cmap="Blues", norm=scale, aspect="auto"
-    )
+    low, high = sizes.max() / 1000, sizes.max()
+    image = ax.imshow(sizes[:, shown].clip(low), cmap="Blues", norm="log", vmin=low, vmax=high, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="|G|")
     for column in np.flatnonzero(used[shown]):
         for number in np.atleast_1d(entry["feature_component"]):
             ax.add_patch(Rectangle((column - 0.5, number - 1.5), 1, 1, fill=False, ec=UP, lw=2))
-    labels = [", ".join(map(str, numbers)) for numbers in combinations[shown]]
+    labels = [", ".join(map(str, combinations[at])) for at in shown]
     ax.set_xticks(range(len(shown)), labels, rotation=90 * (len(dims) > 2))
     ax.set_yticks(range(len(sizes)), list(map(str, range(1, len(sizes) + 1))))
     ax.set(xlabel=f"Component of {literal(', '.join(dims[1:]))}", ylabel=f"Component of {literal(dims[0])}")
@@ -256,9 +242,8 @@ def layers(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
         )
     weights = fit[schema.LAYER_WEIGHT]
     ax = canvas.axes(ax, (5.6, 1.4 + 0.35 * weights.size))
-    ax.bar_label(
-        ax.barh(range(weights.size), weights.values, color=DOWN), fmt="%.2f", fontsize=SMALL, padding=2
-    )
+    bars = ax.barh(range(weights.size), weights.values, color=DOWN)
+    ax.bar_label(bars, fmt="%.2f", fontsize=SMALL, padding=2)
     ax.set_yticks(range(weights.size), [literal(name, 30) for name in weights[schema.LAYER].values])
     ax.set(xlabel="Layer weight", xmargin=0.12, ylim=(weights.size - 0.4, -0.6))
     return ax

@@ -68,9 +68,8 @@ def _curve(ax: "Axes", fit: xr.Dataset, marks: list[tuple[str, float, str]]) -> 
     ax.plot(reading.values(fit, schema.CANDIDATE_SD), reading.values(fit, schema.SIGMA_H), color=DARK, lw=1.2)
     keys = [(label, ax.axvline(value, color=colour, ls="--", lw=1.2)) for label, value, colour in marks]
     canvas.legend(ax, keys, loc="best")
-    objective = (
-        "Roughness of the histogram" if entry["statistic"] == schema.CALIBRATED else "SD of the bin counts"
-    )
+    is_calibrated = entry["statistic"] == schema.CALIBRATED
+    objective = "Roughness of the histogram" if is_calibrated else "SD of the bin counts"
     ax.set(xscale="log", xlabel="SD", ylabel=objective, ylim=(0, None))
     decades = np.ptp(np.log10(ax.get_xlim()))
     ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1,)))

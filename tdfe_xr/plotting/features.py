@@ -38,12 +38,8 @@ def ma(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     """
     shared = reading.is_shared_signal(fit)
     ax = canvas.axes(ax)
-    feature_cloud(
-        ax,
-        fit,
-        reading.values(fit, schema.MEAN),
-        reading.values(fit, schema.ZSCORE if shared else schema.EFFECT),
-    )
+    y = reading.values(fit, schema.ZSCORE if shared else schema.EFFECT)
+    feature_cloud(ax, fit, reading.values(fit, schema.MEAN), y)
     ax.axhline(0, color=DARK, lw=0.6)
     ax.set(xlabel=reading.scale(fit).mean, ylabel="z-score" if shared else reading.effect_label(fit))
     return ax
