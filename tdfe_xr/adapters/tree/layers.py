@@ -65,9 +65,8 @@ def combine(
     matrices = {name: _as_matrix(layer) for name, layer in layers.items()}
     dim = schema.SAMPLE if on_samples else schema.FEATURE
     ids = _shared_ids({name: _ids(name, x, dim) for name, x in matrices.items()}, dim, join)
-    root, matrices = (
-        _on_samples(matrices, ids, samples) if on_samples else _on_features(matrices, ids, samples)
-    )
+    align = _on_samples if on_samples else _on_features
+    root, matrices = align(matrices, ids, samples)
     if clashes := [name for name in matrices if name in root.variables or name in schema.ROOT_NAMES]:
         raise ValueError(
             f"Layer {listing(clashes)} has the name of an annotation or a result. Rename the layer."
@@ -78,18 +77,16 @@ def combine(
 
 def assemble(root: xr.Dataset, layers: Mapping[str, xr.Dataset]) -> xr.DataTree:
     """A tree from its root and its layers."""
-    return xr.DataTree.from_dict(
-        {name: _without_slashes(node) for name, node in {"/": root, **layers}.items()}
-    )
+    nodes = {"/": root, **layers}
+    return xr.DataTree.from_dict({name: _without_slashes(node) for name, node in nodes.items()})
 
 
 def _without_slashes(node: xr.Dataset) -> xr.Dataset:
     """A tree takes "/" for a path, so it holds an annotation ``mg/kg`` as ``mg_kg``."""
     for name in [str(name) for name in node.coords if "/" in str(name)]:
         held = node[name].assign_attrs({schema.PATH_NAME: name}).variable
-        node = node.drop_vars(name).assign_coords(
-            {free_name(name.replace("/", "_"), "the", node.variables): held}
-        )
+        free = free_name(name.replace("/", "_"), "the", node.variables)
+        node = node.drop_vars(name).assign_coords({free: held})
     return node
 
 
@@ -152,9 +149,8 @@ def to_mudata(tree: xr.DataTree) -> Any:
         for name, column in shared.items():
             joined.obs[name] = column.array[rows]
         if schema.vectors(schema.SAMPLE) in tree:
-            joined.obsm[schema.obsm_key(schema.KEY)] = tree.dataset[schema.vectors(schema.SAMPLE)].values[
-                rows
-            ]
+            vectors = tree.dataset[schema.vectors(schema.SAMPLE)].values
+            joined.obsm[schema.obsm_key(schema.KEY)] = vectors[rows]
     return joined
 
 
@@ -203,15 +199,11 @@ def _shared_ids(ids: Mapping[str, pd.Index], dim: str, join: str) -> pd.Index:
     shared = every if join == "outer" else reduce(pd.Index.intersection, ids.values()).sort_values()
     if len(shared) < 2:
         raise ValueError(f"Fewer than 2 {dim}s are in every layer. Check the ids, or use join='outer'.")
-    if lacking := [
-        f"{name} lacks {len(every) - len(own):,}" for name, own in ids.items() if len(own) < len(every)
-    ]:
-        rule = (
-            "Each layer is tested on those that it has"
-            if join == "outer"
-            else f"The {len(shared):,} in all are kept"
-        )
-        inform(f"Of {len(every):,} {dim}s, {', '.join(lacking)}. {rule}.")
+    if gaps := {name: len(every) - len(own) for name, own in ids.items() if len(own) < len(every)}:
+        lacking = ", ".join(f"{name} lacks {count:,}" for name, count in gaps.items())
+        kept = f"The {len(shared):,} in all are kept"
+        rule = "Each layer is tested on those that it has" if join == "outer" else kept
+        inform(f"Of {len(every):,} {dim}s, {lacking}. {rule}.")
     return shared
 
 
@@ -222,12 +214,10 @@ def _on_features(
         raise ValueError(
             "Cohorts that share features have their own samples. Annotate each before combining."
         )
-    aligned = {
-        name: x.isel({schema.FEATURE: _ids(name, x, schema.FEATURE).get_indexer(ids)}).assign_coords(
-            {schema.FEATURE: ids}
-        )
-        for name, x in matrices.items()
-    }
+    aligned = {}
+    for name, x in matrices.items():
+        rows = _ids(name, x, schema.FEATURE).get_indexer(ids)
+        aligned[name] = x.isel({schema.FEATURE: rows}).assign_coords({schema.FEATURE: ids})
     return xr.Dataset(coords={schema.FEATURE: ids}), aligned
 
 

@@ -101,11 +101,10 @@ def load(path: PathLike) -> Any:
         return top[manifest["variables"][0]["name"]].rename(manifest["name"])
     if manifest["type"] == "Dataset":
         return top
-    layers = {
-        child["name"]: _read_group(root, root / child["stored"], child, version)
-        for child in manifest["layers"]
-    }
-    return xr.DataTree.from_dict({"/": top, **layers})
+    nodes = {"/": top}
+    for layer in manifest["layers"]:
+        nodes[layer["name"]] = _read_group(root, root / layer["stored"], layer, version)
+    return xr.DataTree.from_dict(nodes)
 
 
 def is_store(path: PathLike) -> bool:
@@ -157,23 +156,15 @@ def _write(obj: Stored, folder: Path) -> None:
     (top, manifest), *layers = map(_encode_group, _datasets(obj))
     manifest |= {"type": type(obj).__name__, "name": getattr(obj, "name", None), "layers": []}
     groups: dict[str | None, xr.Dataset] = {None: top}
-    names = encoding.storable_names(
-        [*map(str, top.variables), *(obj.children if isinstance(obj, xr.DataTree) else ())]
-    )
-    for name, (layer, entry) in zip(list(names)[len(top.variables) :], layers, strict=True):
+    children = obj.children if isinstance(obj, xr.DataTree) else {}
+    names = encoding.storable_names([*map(str, top.variables), *children])
+    for name, (layer, entry) in zip(children, layers, strict=True):
         manifest["layers"].append({**entry, "name": name, "stored": names[name]})
         groups[names[name]] = layer
     top.attrs = {schema.FORMAT_VERSION: VERSION, schema.MANIFEST: encoding.to_json(manifest)}
-    options: dict[str, Any] = {
-        "zarr_format": 2,
-        "consolidated": True,
-        "compute": False,
-        "write_empty_chunks": True,
-    }
-    compute(
-        [dataset.to_zarr(folder, group=group, mode="w-", **options) for group, dataset in groups.items()],
-        "Saving",
-    )
+    options: dict[str, Any] = {"zarr_format": 2, "consolidated": True, "write_empty_chunks": True}
+    write = partial(xr.Dataset.to_zarr, store=folder, mode="w-", compute=False, **options)
+    compute([write(dataset, group=group) for group, dataset in groups.items()], "Saving")
     chunks.seal(folder)
 
 
@@ -191,10 +182,8 @@ def _encode_group(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
         variables[stored] = _chunked([names[dim] for dim in entry["dims"]], values, token)
         entries.append({**entry, "name": name, "stored": stored, "coordinate": name in dataset.coords})
     coords = {entry["stored"]: variables.pop(entry["stored"]) for entry in entries if entry["coordinate"]}
-    return xr.Dataset(variables, xr.Coordinates(coords, indexes={})), {
-        "variables": entries,
-        "attrs": dataset.attrs,
-    }
+    manifest = {"variables": entries, "attrs": dataset.attrs}
+    return xr.Dataset(variables, xr.Coordinates(coords, indexes={})), manifest
 
 
 def _chunked(dims: list[str], values: Any, token: str) -> xr.Variable:
@@ -269,6 +258,6 @@ def _rebind(obj: Stored, loaded: Stored) -> None:
 
 
 def _variables(obj: Stored) -> list[Any]:
-    if isinstance(obj, xr.DataArray):
+    if isinstance(obj, xr.DataArray):  # `to_dataset` would copy its variables
         return [{None: obj.variable, **obj.coords.variables}]
     return [node.variables for node in ((obj,) if isinstance(obj, xr.Dataset) else obj.subtree)]
