@@ -124,10 +124,12 @@ def to_labels(texts: Any, missing: np.ndarray | None = None) -> pd.Series:
 
 
 def to_annotation(name: str, texts: Any, *, genes: bool = False, decimal: str | None = None) -> pd.Series:
-    """A text column as numbers, flags or labels. Ids and numbers with leading zeros stay text.
+    """An Arrow column as numbers, flags or labels. Ids and numbers with leading zeros stay text.
 
     With ``genes``, an NA that stands alone among names is a name.
     """
+    if not is_text(texts):
+        return pd.Series(to_matrix([texts])[:, 0])
     missing = is_missing(texts)
     present = texts.filter(~missing)
     if not len(present):

@@ -135,7 +135,6 @@ def _data_rows(rows: list[Row]) -> list[Row]:
 
 
 def _read_workbook(path: PathLike, worksheet: str | None) -> RawTable:
-
     calamine = require("python_calamine", "excel")
     try:
         with open_bytes(path) as stream:
@@ -166,7 +165,6 @@ def _read_workbook(path: PathLike, worksheet: str | None) -> RawTable:
 
 
 def _read_text(path: PathLike, may_be_numbers: Callable[[str], bool] | None) -> RawTable:
-
     file = DelimitedFile(path)
     at = _find_header(path, file.rows)
     header, body = file.rows[at], _data_rows(file.rows[at + 1 :])

@@ -72,8 +72,7 @@ def split_columns(
             del raw.header[0], raw.columns[0]
     key = _id_column(raw, listed)
     samples = _sample_columns(raw, key, listed, declared)
-    labels = raw.columns[key or 0]
-    if (summary := parsing.matches(labels, SUMMARY_ROWS)).any():
+    if (summary := parsing.matches(raw.columns[key or 0], SUMMARY_ROWS)).any():
         raw.take(~summary)
     values = _values(raw, samples, raw.columns[key or 0], decimal)
     if _ends_in_sums(values):
@@ -87,11 +86,7 @@ def split_columns(
         name = raw.header[at] or f"column_{at + 1}"
         if raw.header.count(name) > 1:  # such as a Detection Pval after each sample
             name = f"{raw.header[at - 1]} {name}"
-        column = raw.columns[at]
-        if parsing.is_text(column):
-            notes[name] = parsing.to_annotation(name, column, genes=True, decimal=decimal)
-        else:
-            notes[name] = pd.Series(parsing.to_matrix([column])[:, 0])
+        notes[name] = parsing.to_annotation(name, raw.columns[at], genes=True, decimal=decimal)
     features = pd.DataFrame(notes, index=pd.RangeIndex(len(values)), copy=False)
     if key is not None:
         ids = raw.columns[key]
@@ -119,11 +114,9 @@ def _id_column(raw: RawTable, listed: Collection[str]) -> int | None:
     positions = position_columns(names)
     if names[0] in positions:
         return None
-    if names[0] not in listed and _ID.fullmatch(plain_name(names[0])):
-        return 0
-    if names[0] not in listed and not _holds_numbers(raw.columns[0]):
-        return 0
     plain = list(map(plain_name, names))
+    if names[0] not in listed and (_ID.fullmatch(plain[0]) or not _holds_numbers(raw.columns[0])):
+        return 0
     others = [at for at, name in enumerate(plain) if name and _ID.fullmatch(name) and names[at] not in listed]
     shapes = [re.sub(r"\d+", "0", name) for name in names]
     first = raw.columns[0]

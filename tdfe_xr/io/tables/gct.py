@@ -20,7 +20,6 @@ def _recognises(raw: RawTable) -> bool:
 
 
 def _without_nulls(column: Any) -> Any:
-
     column = column.cast("string").fill_null("")
     return pc.if_else(matches(column, f"[-\u2212]{-_NULL}(?:[.,]0+)?"), "", column)
 

@@ -1,15 +1,15 @@
 """What a format says about a table's columns."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from tdfe_xr.io.formats import Format
 from tdfe_xr.io.parsing import text_column, to_annotation
+from tdfe_xr.io.positions import find_columns
 from tdfe_xr.io.raw_table import RawTable
-from tdfe_xr.io.sheets import plain_name
 
 Fields = dict[str, dict[str, str]]  # the text of each annotation, by sample
 
@@ -42,14 +42,13 @@ def samples_matching(pattern: str, raw: RawTable) -> dict[str, str]:
 
 
 def one_measure(
-    raw: RawTable, samples: dict[str, str], ids: Collection[str], dropped: Collection[str]
+    raw: RawTable, samples: dict[str, str], ids: Sequence[str], dropped: Collection[str]
 ) -> Layout:
     """The layout of a table with several measures a sample, of which one is read.
 
     The first of the plain names ``ids`` moves to the front of the table, and ``dropped`` columns leave it.
     """
-    plain = [plain_name(name) for name in raw.header]
-    key = next((plain.index(name) for name in ids if name in plain), 0)
+    key = find_columns(raw.header, {"id": ids}).get("id", 0)
     kept = [
         at for at, name in enumerate(raw.header) if at != key and (name in samples or name not in dropped)
     ]
