@@ -8,15 +8,6 @@ import tdfe_xr as tx
 from tdfe_xr.io.genomic.intervals import read_intervals
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="table.txt"):
-        (tmp_path / name).write_text(text.replace("|", "\t"))
-        return tmp_path / name
-
-    return write
-
-
 def sites(*starts):
     table = pd.DataFrame({"chrom": "chr1", "start": starts}).eval("end = start + 1")
     return tx.from_matrix(np.ones((len(starts), 2)), features=table)

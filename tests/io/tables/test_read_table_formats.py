@@ -7,16 +7,6 @@ import pytest
 import tdfe_xr as tx
 from tdfe_xr.io.sheets import read_sheet
 
-
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="table.txt"):
-        (tmp_path / name).write_text(text.replace("|", "\t"))
-        return tmp_path / name
-
-    return write
-
-
 REPORT = (
     "[Header]\nGSGX Version|1.9.0\nReport Date|1/1/2020\n[Sample Methylation Profile]\n"
     "Index|TargetID|a.1.AVG_Beta|a.1.Intensity|a.1.Detection Pval|b.AVG_Beta|b.Intensity|b.Detection Pval|"
