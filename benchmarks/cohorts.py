@@ -21,6 +21,7 @@ class Study(NamedTuple):
     pair: np.ndarray | None = None
     truth: np.ndarray | None = None
     depth: np.ndarray | None = None
+    donor: np.ndarray | None = None
 
     def samples(self, which):
         pair = None if self.pair is None else self.pair[which]
@@ -73,9 +74,13 @@ def study(name):
 
 
 @cache
-def autosomal(name):
-    """Which features lie on neither X nor Y, so that a split along sex is still a null split."""
+def sex_linked():
     genes = read("annotation/ensembl_grch38.tsv.gz", index_col=None, dtype=str).query("chr in ['X', 'Y']")
     probes = read("annotation/450k_probes.hg19.tsv.gz").query("chr in ['chrX', 'chrY']")
-    linked = {*genes["ensgene"], *genes["entrez"], *genes["symbol"], *probes.index}
-    return ~_tables(name)[0].index.astype(str).isin(linked)
+    return {*genes["ensgene"], *genes["entrez"], *genes["symbol"], *probes.index}
+
+
+@cache
+def autosomal(name):
+    """Which features lie on neither X nor Y, so that a split along sex is still a null split."""
+    return ~_tables(name)[0].index.astype(str).isin(sex_linked())

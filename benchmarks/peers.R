@@ -1,13 +1,14 @@
 # Seconds, then P values, adjusted P values and effects from one peer, for every study in a folder.
-# Usage: Rscript peers.R PEER FOLDER. A study is NAME.design (group, pair, kind) and NAME.values (doubles).
+# Usage: Rscript peers.R PEER FOLDER. A study is NAME.design (group, pair, donor, kind) and NAME.values (doubles).
 arguments <- commandArgs(TRUE)
 peer <- arguments[1]
 suppressMessages(library(if (peer == "limma") "edgeR" else peer, character.only = TRUE))
 
 read_matrix <- function(path, samples) matrix(readBin(path, "double", file.size(path) / 8), ncol = samples)
 adjusted <- function(p, effect) cbind(p, p.adjust(p, "BH"), effect)
-moderated <- function(values, design, trend) {
-  fit <- eBayes(lmFit(values, design), trend = trend)
+moderated <- function(values, design, trend, donor = sheet$donor) {
+  correlation <- if (!is.null(donor)) duplicateCorrelation(values, design, block = donor)$consensus
+  fit <- eBayes(lmFit(values, design, block = donor, correlation = correlation), trend = trend)
   adjusted(fit$p.value[, ncol(design)], fit$coefficients[, ncol(design)])
 }
 on_expressed <- function(values, design, test) {

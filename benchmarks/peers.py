@@ -31,7 +31,8 @@ def available(peer):
 
 
 def sheet_of(study):
-    return pd.DataFrame({"group": study.group} | ({} if study.pair is None else {"pair": study.pair}))
+    columns = {"group": study.group, "pair": study.pair, "donor": study.donor}
+    return pd.DataFrame({name: column for name, column in columns.items() if column is not None})
 
 
 def run(peer, studies):
@@ -45,7 +46,7 @@ def run(peer, studies):
 
 
 def _digest(study):
-    parts = (study.values, study.group, study.pair, study.depth)
+    parts = (study.values, study.group, study.pair, study.depth, study.donor)
     return hashlib.sha1(b"".join(part.tobytes() for part in parts if part is not None)).hexdigest()
 
 

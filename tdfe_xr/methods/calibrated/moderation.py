@@ -75,8 +75,13 @@ class Prior:
         return self.at(means).updated(squares, df)
 
 
-def fit_prior(squares: np.ndarray, df: Any, means: np.ndarray, *, one_df: bool = False) -> Prior:
-    """Maximise the likelihood of the sums of squares. Rows come in ascending order of ``means``."""
+def fit_prior(
+    squares: np.ndarray, df: Any, means: np.ndarray, most_df: Any = np.inf, *, one_df: bool = False
+) -> Prior:
+    """Maximise the likelihood of the sums of squares. Rows come in ascending order of ``means``.
+
+    ``most_df`` bounds d0, for each row.
+    """
     fine = Strata.of(means, constants.ROWS_A_SCALE)
     coarse = Strata.of(means, np.inf if one_df else constants.ROWS_A_DF)
     knots, variances = fine.average(means), squares / df
@@ -97,6 +102,7 @@ def fit_prior(squares: np.ndarray, df: Any, means: np.ndarray, *, one_df: bool =
     scaled = squares * np.exp(-np.interp(means, knots, log_scales))
     prior_df = np.interp(knots, coarse.average(means), _likeliest_df(scaled, df, coarse))
     prior_df = np.minimum(prior_df, np.broadcast_to(df, means.shape).sum())
+    prior_df = np.minimum(prior_df, fine.average(most_df) if np.ndim(most_df) else most_df)
     return Prior(knots, with_best_scales(log_scales, prior_df), prior_df)
 
 

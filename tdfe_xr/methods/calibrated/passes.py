@@ -92,7 +92,7 @@ def scoring(
 
 def _moderated(rotated: Rotated, one_df: bool) -> tuple[Prior, Variance]:
     squares = sum_of_squares(rotated.residuals)
-    prior = fit_prior(squares, rotated.df, rotated.means, one_df=one_df)
+    prior = fit_prior(squares, rotated.df, rotated.means, rotated.most_prior_df, one_df=one_df)
     return prior, prior.moderate(squares, rotated.df, rotated.means)
 
 

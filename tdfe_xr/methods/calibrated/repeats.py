@@ -17,6 +17,9 @@ before its own variance is moderated as usual. The slope maximises that prior's 
 share one correlation, it is 1, and the test has every residual degree of freedom, as with a common
 correlation. If the strata are unrelated it is 0, and the test is that on the donors' means alone.
 
+The prior cannot be surer than the variance that it rests on, so its degrees of freedom are at most that one's
+over slope^2. It would seem so where both take a part of the same stratum, as in a partly paired design.
+
 References
 ----------
 Smyth, Michaud and Scott (2005). Use of within-array replicate spots for assessing differential expression in
@@ -29,7 +32,7 @@ import numpy as np
 
 from tdfe_xr.engine.blocks import scattered
 from tdfe_xr.methods.calibrated import constants
-from tdfe_xr.methods.calibrated.moderation import Prior, fit_prior
+from tdfe_xr.methods.calibrated.moderation import Prior, Variance, fit_prior
 from tdfe_xr.methods.calibrated.observations import Observed
 from tdfe_xr.methods.calibrated.rotation import Rotated, sum_of_squares
 from tdfe_xr.methods.linear import Model
@@ -71,18 +74,21 @@ class Borrowing:
     prior: Prior
     slope: float
 
-    def surprise(self, rotated: Rotated) -> np.ndarray:
-        """The log of each row's moderated variance in the other strata, over their trend."""
+    def surprise(self, rotated: Rotated) -> Variance:
+        """The log of each row's moderated variance in the other strata over their trend, and its df."""
         before = self.prior.at(rotated.means)
-        return np.log(before.updated(rotated.other_squares, rotated.other_df).value / before.value)
+        after = before.updated(rotated.other_squares, rotated.other_df)
+        return Variance(np.log(after.value / before.value), after.df)
 
     def rescale(self, rotated: Rotated) -> Rotated:
         """The rows in units of the noise that the other strata lead one to expect."""
-        gains = np.exp(self.surprise(rotated) * (-self.slope / 2))
+        surprise = self.surprise(rotated)
+        gains = np.exp(surprise.value * (-self.slope / 2))
         return rotated._replace(
             along=rotated.along * gains[:, None],
             residuals=rotated.residuals * gains[:, None],
             unit=rotated.unit / gains,
+            most_prior_df=surprise.df / max(self.slope**2, 1e-9),
             least_variance=rotated.least_variance * gains**2,
         )
 
@@ -94,7 +100,7 @@ def fit_borrowing(rotated: Rotated) -> Borrowing | None:
         return None
     rotated = rotated.rows(has_other)
     borrowing = Borrowing(fit_prior(rotated.other_squares, rotated.other_df, rotated.means), 0.0)
-    surprise, squares = borrowing.surprise(rotated), sum_of_squares(rotated.residuals)
+    surprise, squares = borrowing.surprise(rotated).value, sum_of_squares(rotated.residuals)
     own = fit_prior(squares, rotated.df, rotated.means).at(rotated.means)
     columns, line = np.column_stack([np.ones(len(surprise)), surprise - surprise.mean()]), np.zeros(2)
     for _ in range(constants.SLOPE_ROUNDS):  # Newton's steps on the likelihood of the F distribution

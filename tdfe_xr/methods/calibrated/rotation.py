@@ -28,8 +28,8 @@ class Rotated(NamedTuple):
     """Rows of b (``along``, NaN if untestable) and of R, which has ``df`` degrees of freedom.
 
     ``effects`` are the tested columns' coefficients on the user's scale, and ``unit`` is the first one's
-    size at b = 1. ``other_squares`` is what repeated samples leave beside R. ``least_variance`` is that
-    of reads which vary only as coin tosses do.
+    size at b = 1. ``other_squares`` is what repeated samples leave beside R, and ``most_prior_df``
+    how well that can foretell a variance. ``least_variance`` is that of reads which vary only as coin tosses do.
     """
 
     along: np.ndarray
@@ -41,6 +41,7 @@ class Rotated(NamedTuple):
     weights: np.ndarray | None
     other_squares: Any = 0.0
     other_df: Any = 0.0
+    most_prior_df: Any = np.inf
     least_variance: Any = 1e-300
 
     def rows(self, index: np.ndarray) -> "Rotated":

@@ -117,7 +117,7 @@ def fit_statistic(
     groups = fit_group_noise(rotated, prior, solver)
     rotated = groups.even_out(rotated)
     squares = sum_of_squares(rotated.residuals)
-    prior = fit_prior(squares, rotated.df, rotated.means)
+    prior = fit_prior(squares, rotated.df, rotated.means, rotated.most_prior_df)
     plain = prior.moderate(squares, rotated.df, rotated.means)
 
     vectors, power = factors.principal_components(rotated.residuals / noise_of(rotated, plain)[:, None])
@@ -132,7 +132,7 @@ def fit_statistic(
 def _fit_hidden(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: float) -> Hidden:
     def net_of(vectors: np.ndarray) -> tuple[np.ndarray, Prior, Variance]:
         loadings, net_squares, net_df = _split(rotated, squares, vectors, df)
-        prior = fit_prior(net_squares, net_df, rotated.means)
+        prior = fit_prior(net_squares, net_df, rotated.means, rotated.most_prior_df)
         return loadings, prior, prior.moderate(net_squares, net_df, rotated.means)
 
     # Features of a strong factor look noisy at first; once it is out they get their full weight.
