@@ -25,6 +25,18 @@ def negative_binomial(features=8000, n=5, true=400, depths=1.0, seed=0, signs=(-
     return labelled(rng.poisson(rng.gamma(20, means / 20) * depths), true)
 
 
+def factorial(seed=0, **levels):
+    """Noise for every combination of levels; the first 100 features are the true ones."""
+    sheet = pd.MultiIndex.from_product(levels.values(), names=list(levels)).to_frame(index=False)
+    rng = np.random.default_rng(seed)
+    values = rng.normal(8, 3, (4000, 1)) + rng.normal(size=(4000, len(sheet)))
+    return tx.from_matrix(values, sheet, pd.DataFrame({"truth": np.arange(4000) < 100}))
+
+
+def shift(x, rows, pattern):
+    x[rows] += np.outer((-1) ** np.arange(len(x[rows])), pattern)
+
+
 def labelled(values, true):
     features, samples = values.shape
     sheet = pd.DataFrame(

@@ -94,11 +94,6 @@ def _is_crossed(obs: pd.DataFrame, name: str, replicate: str) -> bool:
             f"Each {replicate!r} has one {name!r}, so the study is unpaired: {name!r} annotates that mode."
         )
         return False
-    if 0 < several.mean() < 0.5:
-        warn(
-            f"Only {several.sum()} of {len(several)} {replicate!r} have more than one {name!r}, and a "
-            f"contrast of {name!r} rests on those alone. To compare them all, keep one {name!r} for each."
-        )
     return True
 
 

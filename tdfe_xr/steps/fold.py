@@ -13,10 +13,7 @@ from tdfe_xr.messages import StaleFit, listing
 from tdfe_xr.steps.labelled.labels import column_of, features_first, held_names, levels_of, sample_table
 from tdfe_xr.steps.stored.state import data_of
 
-_REMEDIES = (
-    "Drop samples until every cell has the same number, or skip fold: the flat matrix takes any design, "
-    "with optimize_sd(contrast=..., covariates=...)."
-)
+_FLAT = "skip fold: the flat matrix takes any design, with optimize_sd(contrast=..., block=...)."
 
 
 def fold(
@@ -32,7 +29,8 @@ def fold(
         Sample annotations; each becomes a mode.
     replicate
         The annotation that pairs samples across the factors, such as the donor. Without it samples
-        are unpaired, and a mode named ``replicate`` merely counts them.
+        are unpaired, and a mode named ``replicate`` merely counts them. Without factors, that mode counts
+        each donor's samples.
     feature_dim
         The feature dimension, if it is not the first.
 
@@ -40,7 +38,8 @@ def fold(
     -------
     xarray.DataArray
         Dimensions ``(feature, replicate, *factors)``, lazy if ``x`` is. Sample ids and every other
-        annotation follow, on the modes along which they vary.
+        annotation follow, on the modes along which they vary. A cell that has no sample is NaN, and its id
+        is None; the later steps take it as absent. Most cells must have one.
     """
     x = features_first(data_of(x), feature_dim)
     if x.ndim != 2:
@@ -54,8 +53,9 @@ def refold(x: xr.DataArray, factors: Sequence[str], replicate: str | None, grid:
     for axis, name in enumerate(roles, grid.ndim - len(roles)):
         if name not in table:
             raise StaleFit(f"the annotation {name!r} that it was folded by is gone")
-        codes = np.moveaxis(pd.factorize(table[name])[0][grid], axis, 0).reshape(grid.shape[axis], -1)
-        if (codes != codes[:, :1]).any() or codes.min() < 0 or len(np.unique(codes)) != len(codes):
+        codes = pd.factorize(table[name])[0]
+        examples = _examples(codes, grid, axis)
+        if examples is None or codes.min() < 0 or len(np.unique(codes[examples])) != len(examples):
             raise StaleFit(f"the annotation {name!r} that it was folded by now groups other samples")
     return _on_grid(x, grid, roles if grid.ndim == len(roles) else {None: schema.UNPAIRED, **roles})
 
@@ -80,13 +80,16 @@ def _on_grid(x: xr.DataArray, grid: np.ndarray, roles: dict[str | None, str]) ->
     coords: dict[Any, xr.Variable] = {}
     for name, variable in x.coords.variables.items():
         if variable.ndim == 2:
+            fill = 0 if name == schema.DEPTH else np.nan
             coords[name] = xr.Variable(
-                dims, take_samples(variable.transpose(*x.dims).data, grid), variable.attrs
+                dims, placed(variable.transpose(*x.dims).data, grid, fill), variable.attrs
             )
         elif sample_dim in variable.dims:
             coords[name] = _on_modes(variable, grid, modes, str(name), keep_all=name == sample_dim)
         else:
             coords[name] = variable
+    if grid.min() < 0 and sample_dim not in coords:  # the ids are what marks a cell as empty
+        coords[sample_dim] = _on_modes(xr.Variable(sample_dim, np.arange(x.shape[1])), grid, modes, "", True)
     for axis, (mode, role) in enumerate(zip(modes, roles.values(), strict=True)):
         labels = coords.get(mode, xr.Variable(mode, np.arange(1, grid.shape[axis] + 1)))
         coords[mode] = xr.Variable(mode, labels.values, {**labels.attrs, schema.ROLE: role})
@@ -94,16 +97,16 @@ def _on_grid(x: xr.DataArray, grid: np.ndarray, roles: dict[str | None, str]) ->
     indexed = xr.Coordinates({mode: coords[mode] for mode in modes})
     coords |= indexed.variables
     indexes |= indexed.xindexes
-    values = xr.Variable(dims, take_samples(x.data, grid), x.attrs)
+    values = xr.Variable(dims, placed(x.data, grid, np.nan), x.attrs)
     return xr.Dataset({schema.DATA: values}, xr.Coordinates(coords, indexes))[schema.DATA].rename(x.name)
 
 
 def sample_grid(
     table: pd.DataFrame, factors: tuple[str, ...], replicate: str | None
 ) -> tuple[np.ndarray, dict[str | None, str]]:
-    """Each cell's sample, by position, and each mode's role. The unpaired mode has no name yet."""
+    """Each cell's sample, by position or -1, and each mode's role. The unpaired mode has no name yet."""
     roles = _roles(factors, replicate)
-    if not factors or len(roles) != len(factors) + bool(replicate):
+    if not roles or len(roles) != len(factors) + bool(replicate):
         raise ValueError(
             f"Name one or more different annotations to fold by, from {listing(table.columns, 40)}."
         )
@@ -115,26 +118,40 @@ def sample_grid(
             )
     shape = tuple(map(len, levels))
     if np.prod(shape, dtype=float) > 100 * len(table):
-        raise ValueError(f"{len(table)} samples cannot fill {' x '.join(map(str, shape))} cells. {_REMEDIES}")
-    places = np.ravel_multi_index(codes, shape)
-    counts = np.bincount(places, minlength=int(np.prod(shape))).reshape(shape)
-    if (counts != (1 if replicate else counts.max())).any():
-        raise ValueError(_imbalance(counts, [str(name) for name in roles], levels, paired=bool(replicate)))
-    grid = np.argsort(places, kind="stable").reshape(*shape, -1)
-    if grid.shape[-1] == 1:
-        return grid[..., 0], roles
-    return np.moveaxis(grid, -1, 0), {None: schema.UNPAIRED, **roles}
+        cells = " x ".join(map(str, shape))
+        raise ValueError(f"{len(table)} samples cannot fill {cells} cells. Fold by fewer, or {_FLAT}")
+    places = np.asarray(np.ravel_multi_index(codes, shape))
+    counts = np.bincount(places, minlength=int(np.prod(shape)))
+    # Where most cells have one sample, a second is a slip in the sheet rather than a replicate.
+    is_single = bool(factors and replicate) or (len(roles) > 1 and np.median(counts[counts > 0]) == 1)
+    sizes = pd.Series(counts, pd.MultiIndex.from_product(levels, names=list(roles)))
+    if is_single and counts.max() > 1:
+        problem = "A cell holds one sample, but " + _cells(sizes[sizes > 1])
+        raise ValueError(_refusal(problem, sizes, "Correct the labels, fold by what tells them apart too"))
+    if 2 * len(table) <= len(counts) * counts.max():
+        problem = (
+            f"The design is mostly empty: {len(table)} samples for {len(counts) * counts.max()} places. "
+        )
+        problem += _cells(sizes[sizes < counts.max()])
+        raise ValueError(_refusal(problem, sizes, "Fold by annotations that most samples share"))
+    grid, order = np.full((len(counts), counts.max()), -1), np.argsort(places, kind="stable")
+    grid[places[order], np.arange(len(order)) - (np.cumsum(counts) - counts)[places[order]]] = order
+    if counts.max() == 1:
+        return grid.reshape(shape), roles
+    return grid.T.reshape(-1, *shape), {None: schema.UNPAIRED, **roles}
 
 
-def _imbalance(counts: np.ndarray, names: list[str], levels: tuple[list[Any], ...], paired: bool) -> str:
-    sizes = pd.Series(counts.ravel(), pd.MultiIndex.from_product(levels, names=names))
-    odd = sizes[sizes != (1 if paired else sizes.max())]
+def _cells(sizes: pd.Series) -> str:
     described = []
-    for place, count in odd.head(6).items():
-        where = ", ".join(f"{name}={level}" for name, level in zip(names, place, strict=True))
+    for place, count in sizes.head(6).items():
+        where = ", ".join(f"{name}={level}" for name, level in zip(sizes.index.names, place, strict=True))
         described.append(f"({where}) has {count}" if count else f"({where}) is empty")
-    shown = (sizes.unstack() if len(names) > 1 else sizes).to_string(max_rows=20)
-    return f"The design is unbalanced: {'; '.join(described)}. Samples in each cell:\n{shown}\n{_REMEDIES}"
+    return "; ".join(described)
+
+
+def _refusal(problem: str, sizes: pd.Series, remedy: str) -> str:
+    shown = (sizes.unstack() if sizes.index.nlevels > 1 else sizes).to_string(max_rows=20, max_cols=12)
+    return f"{problem}. Samples in each cell:\n{shown}\n{remedy}, or {_FLAT}"
 
 
 def _counter_name(x: xr.DataArray) -> str:
@@ -149,14 +166,33 @@ def _on_modes(
 ) -> xr.Variable:
     """A sample annotation on the one mode that determines it, or else on all of them."""
     values = np.asarray(variable.values)
-    codes = pd.factorize(values)[0][grid]
+    codes = pd.factorize(values)[0]
     axes = [modes.index(name)] if name in modes else [] if keep_all else range(grid.ndim)
     for axis in axes:
-        along = np.moveaxis(codes, axis, 0).reshape(grid.shape[axis], -1)
-        if (along == along[:, :1]).all():
-            first = np.moveaxis(grid, axis, 0).reshape(grid.shape[axis], -1)[:, 0]
-            return xr.Variable(modes[axis], values[first], variable.attrs, fastpath=True)
-    return xr.Variable(modes, values[grid], variable.attrs, fastpath=True)
+        if (examples := _examples(codes, grid, axis)) is not None:
+            return xr.Variable(modes[axis], values[examples], variable.attrs, fastpath=True)
+    cells = values[grid]
+    if grid.min() < 0:
+        is_number = values.dtype.kind in "iuf" and not keep_all
+        cells = cells if values.dtype.kind in "mM" else cells.astype(float if is_number else object)
+        cells[grid < 0] = None
+    return xr.Variable(modes, cells, variable.attrs, fastpath=True)
+
+
+def _examples(codes: np.ndarray, grid: np.ndarray, axis: int) -> np.ndarray | None:
+    """One sample of each level of a mode, if all of that level's samples have its code."""
+    along = np.moveaxis(grid, axis, 0).reshape(grid.shape[axis], -1)
+    examples = along.max(axis=1)
+    return examples if ((codes[along] == codes[examples, None]) | (along < 0)).all() else None
+
+
+def placed(values: Any, grid: np.ndarray, fill: float) -> Any:
+    """`take_samples`, with ``fill`` where the grid has -1."""
+    if grid.min() >= 0:
+        return take_samples(values, grid)
+    taken = take_samples(values, np.where(grid < 0, grid.max(), grid))
+    dtype = np.result_type(taken.dtype, np.float32) if np.isnan(fill) else taken.dtype
+    return np.where(grid >= 0, taken.astype(dtype, copy=False), np.array(fill, dtype))
 
 
 def take_samples(values: Any, grid: np.ndarray) -> Any:
@@ -169,7 +205,7 @@ def take_samples(values: Any, grid: np.ndarray) -> Any:
         added = range(bands.ndim, len(chunks))
         return bands.map_blocks(take_samples, grid=grid, new_axis=added, chunks=chunks, meta=meta)
     values, shape = values.reshape(len(values), int(np.prod(values.shape[1:]))), (len(values), *grid.shape)
-    if (grid.ravel() == np.arange(grid.size)).all():
+    if np.array_equal(grid.ravel(), np.arange(values.shape[1])):
         return values.reshape(shape)
     if values.flags.f_contiguous:  # as an AnnData holds it: whole samples are copied
         return values.T[grid.ravel()].T.reshape(shape)

@@ -7,9 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.messages import listing
 from tdfe_xr.methods.calibrated.null import count_standing_out
 from tdfe_xr.steps.design.words import describe_question
-from tdfe_xr.steps.labelled.labels import annotations, with_plain_coords
+from tdfe_xr.steps.labelled.labels import annotations, sample_table, with_plain_coords
 from tdfe_xr.steps.stored import state
 
 
@@ -111,8 +112,9 @@ def summary(fit: xr.Dataset) -> "Summary":
         lines["Data"] = (
             f"{sizes}{source}, cut from {' x '.join(f'{size:,}' for size in entry['shape'])}; {entry['kind']}"
         )
-    if absent := int((~fit[schema.PRESENT]).sum()):
-        lines["Data"] += f"; {absent} samples absent"
+    if len(absent := sample_table(fit[schema.DATA]).index[~state.flat(fit, schema.PRESENT)]):
+        lines["Data"] += f"; {len(absent)} samples absent"
+        lines["Absent"] = listing(absent, 8)
     if schema.EXPLAINED in fit:
         lines["Variance"] = ", ".join(f"{share:.1%}" for share in fit[schema.EXPLAINED].values[:5])
     if asked := recorded.get(schema.OPTIMIZE_SD):

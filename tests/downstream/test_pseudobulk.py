@@ -131,11 +131,11 @@ def test_an_unpaired_study_of_one_cell_type_is_a_matrix():
     assert bulk.dims == ("feature", "sample") and bulk["condition"].values.tolist() == ["ctrl", "stim"] * 3
 
 
-def test_a_study_with_few_pairs_gets_a_warning():
+def test_a_study_with_few_pairs_uses_every_donor():
     cells = make_cells(paired=False)
     cells.obs["donor"] = cells.obs["donor"].astype(str).replace("d1", "d0")
-    with pytest.warns(tx.TdfeWarning, match="Only 1 of 5"):
-        bulk_of(cells)
+    asked = bulk_of(cells).tdfe.decompose().tdfe.optimize_sd("condition").tdfe.params["optimize_sd"]
+    assert (asked["unit"], asked["n_units"], asked["n_paired"]) == ("donor", 5, 1)
 
 
 def test_unlabelled_cells_are_left_out(cells):

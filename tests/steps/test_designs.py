@@ -8,30 +8,20 @@ from helpers import (
     CONTRAST,
     METHODS,
     assert_same_statistics,
+    factorial,
     false_share,
     gaussian,
     hits,
     negative_binomial,
     power,
     run,
+    shift,
 )
 
 import tdfe_xr as tx
 
 both = pytest.mark.parametrize("method", METHODS)
 CASE = ("group", "case", "control")
-
-
-def factorial(seed=0, **levels):
-    """Noise for every combination of levels; the first 100 features are the true ones."""
-    sheet = pd.MultiIndex.from_product(levels.values(), names=list(levels)).to_frame(index=False)
-    rng = np.random.default_rng(seed)
-    values = rng.normal(8, 3, (4000, 1)) + rng.normal(size=(4000, len(sheet)))
-    return tx.from_matrix(values, sheet, pd.DataFrame({"truth": np.arange(4000) < 100}))
-
-
-def shift(x, rows, pattern):
-    x[rows] += np.outer((-1) ** np.arange(len(x[rows])), pattern)
 
 
 def assert_found(fit):

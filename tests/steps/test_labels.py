@@ -1,11 +1,23 @@
 """Annotations reach the result whole, and mistakes in them are named."""
 
+import warnings
+
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import CONTRAST, METHODS, assert_same_statistics, awkward, gaussian, hits, negative_binomial, run
+from helpers import (
+    CONTRAST,
+    METHODS,
+    assert_same_statistics,
+    awkward,
+    gaussian,
+    hits,
+    negative_binomial,
+    power,
+    run,
+)
 
 import tdfe_xr as tx
 
@@ -44,12 +56,38 @@ def test_misspellings_list_the_real_names(method):
         fit.tdfe.optimize_sd(component=0)
 
 
-def test_unbalanced_folds_name_the_cell():
-    x = gaussian(100, 4)[:, :7]
-    with pytest.raises(ValueError, match=r"(?s)donor=d3, group=b\) is empty.*flat matrix"):
-        x.tdfe.fold("group", replicate="donor")
-    with pytest.raises(ValueError, match=r"(?s)group=b\) has 3.*Drop samples"):
-        x.tdfe.fold("group")
+@both
+@pytest.mark.parametrize(("replicate", "cell"), [("donor", "d3_b"), (None, "4_b")])
+def test_a_cell_without_a_sample_is_absent(method, replicate, cell, tmp_path):
+    x = gaussian(2000, 4, shift=8)[:, :7]
+    tensor = x.tdfe.fold("group", replicate=replicate)
+    assert tensor.shape == (2000, 4, 2) and tensor[:, 3, 1].isnull().all()
+    assert tensor["sample"].values[3, 1] is None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No component matches")
+        fit = run(tensor, method)
+        others = [
+            run(data, method) for data in (x.chunk(feature=500).tdfe.fold("group", replicate=replicate),)
+        ]
+        adata = run(x.tdfe.to_anndata().tdfe.fold("group", replicate=replicate), method)
+    assert f"'{cell}'" in fit.tdfe.summary() and power(fit) > 0.8
+    unfolded = fit.tdfe.to_anndata()
+    assert sorted(unfolded.obs_names) == sorted(x["sample"].values) and not np.isnan(unfolded.X).any()
+    for other in (*others, adata.tdfe.to_xarray(), unfolded[::-1].copy().tdfe.to_xarray()):
+        assert_same_statistics(other, fit)
+    fit.tdfe.save(tmp_path / "fit.zarr")
+    assert tx.load(tmp_path / "fit.zarr").tdfe.summary() == fit.tdfe.summary()
+
+
+def test_crowded_and_mostly_empty_folds_explain_themselves():
+    x = gaussian(100, 4)
+    twice = x.assign_coords(donor=("sample", ["d0", "d0", "d2", "d3", "d0", "d1", "d2", "d3"]))
+    for modes, replicate in ((["group"], "donor"), (["donor", "group"], None)):
+        with pytest.raises(ValueError, match=r"(?s)donor=d0, group=a\) has 2.*flat matrix"):
+            twice.tdfe.fold(*modes, replicate=replicate)
+    unpaired = x.assign_coords(donor=x["sample"].variable.to_base_variable())
+    with pytest.raises(ValueError, match=r"(?s)mostly empty.*donor=s00, group=b\) is empty.*flat matrix"):
+        unpaired.tdfe.fold("group", replicate="donor")
 
 
 @both

@@ -76,9 +76,13 @@ def labelled(
     return folded(x, layout, grid)
 
 
+def is_folded(layout: Mapping[str, Any]) -> bool:
+    return bool(layout["fold"] or layout["replicate"])
+
+
 def folded(x: xr.DataArray, layout: Mapping[str, Any], grid: np.ndarray | None) -> xr.DataArray:
     """A matrix, folded if ``layout`` says so. ``grid`` gives each cell the sample that a fit had there."""
-    if not layout["fold"]:
+    if not is_folded(layout):
         return x
     factors, replicate = layout["fold"], layout["replicate"]
     x = fold(x, *factors, replicate=replicate) if grid is None else refold(x, factors, replicate, grid)

@@ -90,10 +90,8 @@ def decompose(
     """
     layout = slots.layout_of(adata, key_added)
     layout = {name: layout[name] for name in ("fold", "replicate", "roles", "kept") if name in layout}
-    if fold is not None or not layout.get("kept"):
+    if fold is not None or replicate is not None or not layout.get("kept"):
         layout = {"fold": [fold] if isinstance(fold, str) else list(fold or ()), "replicate": replicate}
-    if replicate is not None and fold is None:
-        raise ValueError("replicate= pairs samples across the factors of fold=. Name those too.")
     layout["layer"] = layer
     x = convert.labelled(adata, layout, key_added, annotated=False)
     fit = decompose_array(x, method, n_components, kind=kind, size_factors=size_factors)

@@ -12,7 +12,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import convert, slots
-from tdfe_xr.steps.labelled.labels import annotations, features_first, free_name, sample_table
+from tdfe_xr.steps.labelled.labels import annotations, empty_cells, features_first, free_name, sample_table
 from tdfe_xr.steps.stored import marks, state
 
 
@@ -68,6 +68,7 @@ def to_anndata(obj: xr.DataArray | xr.Dataset, *, copy: bool = True) -> ad.AnnDa
     x = features_first(state.data_of(obj))
     dim, *modes = map(str, x.dims)
     rows = state.rows_of(x)
+    filled = ~empty_cells(x)
     obs, var = sample_table(x), annotations(x, [dim])
     var.index = convert.feature_names(var, dim)
     if len(modes) == 1 or schema.SAMPLE not in modes:  # the ids are the index
@@ -75,10 +76,12 @@ def to_anndata(obj: xr.DataArray | xr.Dataset, *, copy: bool = True) -> ad.AnnDa
     obs, var = (_storable(frame, x, keep=modes) for frame in (obs, var))
 
     def unfolded(values: Any) -> Any:
+        if not filled.all():
+            return values.reshape(rows.shape)[:, filled].T
         return (convert.own_copy(values) if copy else values).reshape(rows.shape).T
 
     layers = {} if rows.depth is None else {schema.DEPTH: unfolded(rows.depth)}
-    adata = ad.AnnData(unfolded(rows.values), obs, var, layers=layers)
+    adata = ad.AnnData(unfolded(rows.values), obs[filled].copy(), var, layers=layers)
     if schema.LOG_BASE in x.attrs:
         adata.uns["log1p"] = {"base": x.attrs[schema.LOG_BASE]}
     layout = slots.layout_of(adata, schema.KEY)

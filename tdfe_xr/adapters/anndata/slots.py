@@ -6,7 +6,7 @@ stored with the ids of their samples, and are matched by those when they are rea
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import anndata as ad
@@ -19,7 +19,7 @@ from tdfe_xr.adapters.anndata import convert, old_slots
 from tdfe_xr.engine.blocks import verify
 from tdfe_xr.engine.lazy import compute, is_lazy
 from tdfe_xr.messages import StaleFit, listing
-from tdfe_xr.steps.labelled.labels import sample_table
+from tdfe_xr.steps.labelled.labels import empty_cells, sample_table
 from tdfe_xr.steps.labelled.matrix import from_matrix
 from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
@@ -82,7 +82,7 @@ def read_fit(
         name: xr.Variable([names.get(dim, dim) for dim in dims], arrays[name])
         for name, dims in layout["arrays"].items()
     }
-    if not layout["fold"]:  # a matrix stays in the order of obs, so that it need not be copied
+    if not convert.is_folded(layout):  # a matrix stays in the order of obs, so that it need not be copied
         order = {schema.SAMPLE: np.argsort(grid)}
         variables = {name: old.isel(order, missing_dims="ignore") for name, old in variables.items()}
     variables |= _per_feature(adata, key)
@@ -92,10 +92,11 @@ def read_fit(
     return fit
 
 
-def _places(obs_names: pd.Index, ids: list[str]) -> np.ndarray:
-    """The row of ``obs`` that each fitted sample now has."""
-    if obs_names.has_duplicates or set(obs_names) != set(ids):
-        changed = pd.Index(ids).symmetric_difference(obs_names).union(obs_names[obs_names.duplicated()])
+def _places(obs_names: pd.Index, ids: Sequence[str | None]) -> np.ndarray:
+    """The row of ``obs`` that each fitted sample now has; -1 for a cell that had none."""
+    samples = [name for name in ids if name is not None]
+    if obs_names.has_duplicates or set(obs_names) != set(samples):
+        changed = pd.Index(samples).symmetric_difference(obs_names).union(obs_names[obs_names.duplicated()])
         raise StaleFit(f"sample {listing(changed, 6)} was added, dropped or renamed after decompose")
     return obs_names.get_indexer(ids)
 
@@ -150,7 +151,11 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
     if is_lazy(features) and not is_lazy(convert.slot_of(adata, layout["layer"])):
         # Left lazy, they would read a matrix that scanpy may rewrite, or a file that is closed to be saved.
         features = compute(features, "Feature vectors")
-    ids = pd.Index(x[schema.SAMPLE].values) if layout["fold"] and x.ndim == 2 else sample_table(x).index
+    ids = (
+        pd.Index(x[schema.SAMPLE].values)
+        if convert.is_folded(layout) and x.ndim == 2
+        else sample_table(x).index
+    )
 
     _write_columns(
         adata, key, {name: fit.variables[name].values for name in schema.PER_FEATURE if name in fit}
@@ -169,7 +174,7 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
         **layout,
         "modes": modes,
         "arrays": {name: variable.dims for name, variable in ordered.items()},
-        "samples": list(ids),
+        "samples": [None if is_empty else name for name, is_empty in zip(ids, empty_cells(x), strict=True)],
         "mark": _mark(adata, layout),
     }
     arrays = {f"v{number}": variable.values for number, variable in enumerate(ordered.values())}

@@ -12,7 +12,7 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import convert, interchange
 from tdfe_xr.messages import check_choice, inform, listing, require
-from tdfe_xr.steps.fold import take_samples
+from tdfe_xr.steps.fold import placed
 from tdfe_xr.steps.labelled.labels import annotations, features_first, free_name, sample_table
 from tdfe_xr.steps.labelled.matrix import from_matrix, match_sheet
 from tdfe_xr.steps.stored import state
@@ -231,8 +231,8 @@ def _on_samples(
         places, rows = _ids(name, x, schema.SAMPLE).get_indexer(ids), state.rows_of(x)
         present.append(places >= 0)
         table = pd.concat([agreed, own[name].drop(columns=agreed.columns, errors="ignore")], axis=1)
-        depth = None if rows.depth is None else _placed(rows.depth, places, 0)
-        matrix = from_matrix(_placed(rows.values, places, np.nan), table, depth=depth)
+        depth = None if rows.depth is None else placed(rows.depth, places, 0)
+        matrix = from_matrix(placed(rows.values, places, np.nan), table, depth=depth)
         features = x.isel({schema.SAMPLE: 0}).drop_vars(schema.DEPTH, errors="ignore").coords
         names = {
             n: f"{schema.FEATURE}_{n}" if n in matrix.coords else n for n, c in features.items() if c.ndim
@@ -251,11 +251,3 @@ def _agreed(tables: list[pd.DataFrame], ids: pd.Index) -> pd.DataFrame:
         if known.groupby(level=0).nunique().max() < 2:
             merged[name] = known[~known.index.duplicated()].reindex(ids)
     return pd.DataFrame(merged, index=ids)
-
-
-def _placed(values: Any, places: np.ndarray, fill: float) -> Any:
-    taken = take_samples(values, np.maximum(places, 0))
-    if (places >= 0).all():
-        return taken
-    dtype = np.result_type(taken.dtype, np.float32) if np.isnan(fill) else taken.dtype
-    return np.where(places >= 0, taken.astype(dtype), np.array(fill, dtype))

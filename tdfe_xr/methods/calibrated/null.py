@@ -54,7 +54,7 @@ from scipy import special
 from tdfe_xr import schema
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.moderation import Variance
-from tdfe_xr.methods.calibrated.rotation import Rotated
+from tdfe_xr.methods.calibrated.rotation import Rotated, sum_of_squares
 from tdfe_xr.methods.linear.columns import residual
 from tdfe_xr.methods.linear.solver import Solver
 from tdfe_xr.methods.pvalues import chi_tail, student_log_tail
@@ -131,29 +131,32 @@ def bounded_sd(flattest: float, lead: float, n_directions: int) -> float:
 
 def tail_exponent(rotated: Rotated, variance: Variance, solver: Solver, blocks: np.ndarray) -> float:
     """How much of its depth a log P keeps below 1 / m, from the plain moderated t of shuffled labels."""
-    # Of several tested directions, the strongest stands for all.
-    standard = rotated.along / np.sqrt(variance.value)[:, None]
-    strongest = np.linalg.eigh(standard.T @ standard)[1][:, -1]
-    along, direction = rotated.along @ strongest, solver.basis[:, -solver.n_directions :] @ strongest
-    own_marks = (np.abs(along) / variance.value) @ rotated.residuals
-    shuffled = _shuffled(direction, solver.basis, solver.exchangeable(blocks), own_marks)
+    along, directions = rotated.along, solver.basis[:, -solver.n_directions :]
+    squares = sum_of_squares(along)
+    own_marks = (np.sqrt(squares) / variance.value) @ rotated.residuals
+    shuffled = _shuffled(directions, solver.basis, solver.exchangeable(blocks), own_marks)
     if not shuffled.size:
         return constants.LARGEST_EXPONENT
 
-    explained = np.square(shuffled.T @ rotated.residuals.T + np.outer(direction @ shuffled, along))
-    total = variance.value * variance.df + along**2
+    explained = sum(
+        np.square(column @ rotated.residuals.T + column @ directions @ along.T)
+        for column in np.moveaxis(shuffled, -1, 0)
+    )
+    total = variance.value * variance.df + squares
     # This is Student's log density but for a constant, and so ranks rows of different df nearly as P does.
     density = np.log1p(-np.minimum(explained / total, 1 - 1e-6, dtype=np.float32)) * variance.df
     best = np.argmin(density, axis=1)
     explained, df = explained[np.arange(len(best)), best], variance.df[best]
-    least = np.broadcast_to(rotated.least_variance, along.shape)[best]
+    least = np.broadcast_to(rotated.least_variance, squares.shape)[best]
     t = np.sqrt(explained / np.maximum((total[best] - explained) / df, least))
-    depth = np.maximum(-student_log_tail(t, 1, df) - np.log(len(along)), 0).mean()
+    depth = np.maximum(-student_log_tail(t, solver.n_directions, df) - np.log(len(along)), 0).mean()
     return float(min(_EVEN_DEPTH / max(depth, 1e-9), constants.LARGEST_EXPONENT))
 
 
-def _shuffled(direction: np.ndarray, design: np.ndarray, blocks: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """Unit columns: different orders of the direction within blocks, free of the rest of the design.
+def _shuffled(
+    directions: np.ndarray, design: np.ndarray, blocks: np.ndarray, marks: np.ndarray
+) -> np.ndarray:
+    """Shuffles x samples x orthonormal directions: other orders within blocks, free of the nuisance.
 
     Samples are taken in the order of their ``marks``, so that their order in the table changes nothing.
     """
@@ -163,13 +166,13 @@ def _shuffled(direction: np.ndarray, design: np.ndarray, blocks: np.ndarray, mar
     draws = np.random.default_rng(0).random((4 * constants.SHUFFLES, len(places)))
     orders = np.empty(draws.shape, dtype=np.intp)
     orders[:, places] = places[np.argsort(block_ranks[places] + draws, axis=1)]
-    moved = direction[orders].T
-    overlaps = direction @ moved
-    moved = residual(moved, design) + np.outer(direction, overlaps)
-    sizes = np.square(moved).sum(axis=0)
-    first = np.sort(np.unique((np.cos(np.argsort(places) ** 2) @ moved).round(9) ** 2, return_index=True)[1])
-    kept = first[overlaps[first] ** 2 < constants.MOST_OVERLAP * sizes[first] - 1e-9][: constants.SHUFFLES]
-    return moved[:, kept] / np.sqrt(sizes[kept])
+    moved = residual(directions[orders], design[:, : -directions.shape[1]])
+    overlaps, sizes = (np.square(part).sum(axis=(1, 2)) for part in (directions.T @ moved, moved))
+    signatures = np.square(np.cos(np.argsort(places) ** 2) @ moved).sum(axis=1).round(9)
+    first = np.sort(np.unique(signatures, return_index=True)[1])
+    kept = first[overlaps[first] < constants.MOST_OVERLAP * sizes[first] - 1e-9][: constants.SHUFFLES]
+    vectors, lengths, _ = np.linalg.svd(moved[kept], full_matrices=False)
+    return vectors * (lengths > 1e-6)[:, None]
 
 
 def log_p_past(t: np.ndarray, df: np.ndarray, effect: np.ndarray, min_effect: float) -> np.ndarray:

@@ -29,7 +29,8 @@ class Rotated(NamedTuple):
 
     ``effects`` are the tested columns' coefficients on the user's scale, and ``unit`` is the first one's
     size at b = 1. ``other_squares`` is what repeated samples leave beside R, and ``most_prior_df``
-    how well that can foretell a variance. ``least_variance`` is that of reads which vary only as coin tosses do.
+    how well that can foretell a variance. ``least_variance`` is that of reads which vary only as coin
+    tosses do.
     """
 
     along: np.ndarray

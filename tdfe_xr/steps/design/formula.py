@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr.messages import listing
+from tdfe_xr.methods.linear.columns import varying
 from tdfe_xr.steps.design.terms import Factor
 from tdfe_xr.steps.labelled.labels import column_of
 
@@ -49,7 +50,10 @@ class Expression:
                 f"{self.text!r} in the design is not finite for sample {listing(table.index[bad])}."
             )
         if next(iter(matrix.model_spec.encoder_state.values()))[0].value != "categorical":
-            return Factor(self.text, self.annotations, numbers=values)
+            # Some splines hold the constant, which the model has already.
+            independent = varying(values) * np.sqrt(len(values))
+            is_redundant = 0 < independent.shape[1] < values.shape[1]
+            return Factor(self.text, self.annotations, numbers=independent if is_redundant else values)
         codes = np.unique(values[:, ::-1], axis=0, return_inverse=True)[1].ravel()  # in the columns' order
         return Factor(self.text, self.annotations, codes=codes)
 

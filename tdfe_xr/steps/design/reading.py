@@ -186,7 +186,7 @@ def _covariate(reading: Reading, name: str, whole_table: pd.DataFrame) -> Factor
 
 
 def _mode_terms(reading: Reading, roles: Roles, compared: list[str]) -> list[Term]:
-    """A tensor's other modes. Its replicate is the block, and where it has every sample, a fixed one."""
+    """A tensor's other modes. Its replicate is the block, and where each has every label, a fixed one."""
     terms: list[Term] = []
     factors: list[Factor] = []
     for mode, role in roles.items():
@@ -200,7 +200,8 @@ def _mode_terms(reading: Reading, roles: Roles, compared: list[str]) -> list[Ter
             factors += [] if is_nested else [factor]
         elif role == schema.PAIRED or is_nested:
             reading.block = reading.block or mode
-            is_whole = np.ptp(np.bincount(factor.codes)) == 0 or reading.block != mode
+            cells = crossed(factor.codes, reading.labels).max() + 1
+            is_whole = cells == factor.n_groups * (reading.labels.max() + 1) or reading.block != mode
             terms += [(factor,)] if is_whole and not is_nested else []
         else:
             terms.append((factor,))

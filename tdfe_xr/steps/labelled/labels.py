@@ -121,12 +121,28 @@ def sample_table(x: xr.DataArray) -> pd.DataFrame:
     for dim, positions in zip(dims, np.indices(x.shape[1:]), strict=True):
         if dim not in table:
             table[dim] = positions.ravel()
-    if len(dims) == 1 or (schema.SAMPLE in x.coords and x.coords[schema.SAMPLE].ndim == len(dims)):
-        ids = table[dims[0] if len(dims) == 1 else schema.SAMPLE].astype(str)
+    if len(dims) == 1:
+        ids = table[dims[0]].astype(str).to_numpy(object)
     else:
-        ids = ["_".join(map(str, cell)) for cell in zip(*(table[dim] for dim in dims), strict=True)]
-    table.index = pd.Index(np.asarray(ids, dtype=object))
+        has_ids = schema.SAMPLE in x.coords and x.coords[schema.SAMPLE].ndim == len(dims)
+        ids = (
+            table[schema.SAMPLE].astype(str).to_numpy(object, copy=True)
+            if has_ids
+            else np.empty(len(table), object)
+        )
+        unnamed = empty_cells(x) if has_ids else np.ones(len(table), bool)
+        cells = zip(*(table[dim][unnamed] for dim in dims), strict=True)
+        ids[unnamed] = ["_".join(map(str, cell)) for cell in cells]
+    table.index = pd.Index(ids)
     return table
+
+
+def empty_cells(x: xr.DataArray) -> np.ndarray:
+    """Which cells of the flattened data `fold` found no sample for."""
+    ids = x.coords.variables.get(schema.SAMPLE)
+    if ids is None or x.ndim < 3 or ids.ndim != x.ndim - 1:
+        return np.zeros(int(np.prod(x.shape[1:])), bool)
+    return pd.isna(ids.transpose(*x.dims[1:]).values.ravel())
 
 
 def held_names(x: xr.DataArray) -> dict[str, str]:
