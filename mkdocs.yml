@@ -27,6 +27,7 @@ nav:
   - Error rates and power: validation.md
   - Guides:
       - Expression and designs: expression.md
+      - Several contrasts: contrasts.md
       - Reading tables: reading.md
       - Methylation: methylation.md
       - Histone marks: histones.md

@@ -9,7 +9,7 @@ from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import in_place, interchange, slots
 from tdfe_xr.adapters.tree import layer_results, layers, multiomics
 from tdfe_xr.binding import Accessor, HasKeys, Reader, method, on_tree
-from tdfe_xr.downstream import within
+from tdfe_xr.downstream import collect, contrasts, within
 from tdfe_xr.downstream.enrich import enrich
 from tdfe_xr.downstream.rankings import rank_genes_groups, ranking, rankings
 from tdfe_xr.genomics.bed import to_bed
@@ -19,7 +19,7 @@ from tdfe_xr.genomics.ratio import over_input
 from tdfe_xr.genomics.regions import regions
 from tdfe_xr.io import store
 from tdfe_xr.messages import check_choice
-from tdfe_xr.plotting import decomposition, diagnostics, enrichment, features, genome
+from tdfe_xr.plotting import comparison, decomposition, diagnostics, enrichment, features, genome
 from tdfe_xr.steps import results
 from tdfe_xr.steps.components import components
 from tdfe_xr.steps.decompose import decompose
@@ -27,7 +27,7 @@ from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.permutation import permutation_check
 from tdfe_xr.steps.select import select
-from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored import collection, state
 
 
 class Plots(Accessor):
@@ -57,7 +57,6 @@ class _Results(Accessor):
     """What every interface does with a result."""
 
     tucker = Reader(results.tucker)
-    select_within = Reader(within.select_within)
     enrich = Reader(enrich)
     ranking = Reader(ranking)
     rankings = Reader(rankings)
@@ -86,6 +85,8 @@ class _OneResult(_Results):
     summary = Reader(results.summary)
     permutation_check = Reader(permutation_check)
     save = Reader(store.save, as_it_is=True)
+    select_contrasts = Reader(contrasts.select_contrasts)
+    select_within = Reader(within.select_within)
 
 
 @xr.register_dataarray_accessor("tdfe")
@@ -115,6 +116,8 @@ class TreeAccessor(_Results):
     components = on_tree(layer_results.components, components)
     summary = on_tree(layer_results.summary, results.summary)
     save = on_tree(store.save, store.save)
+    select_contrasts = on_tree(contrasts.select_contrasts, contrasts.select_contrasts)
+    select_within = on_tree(within.select_within, within.select_within)
     gene_table = method(layer_results.gene_table)
     to_mudata = method(layers.to_mudata)
     permutation_check = method(layer_results.permutation_check)
@@ -169,14 +172,32 @@ class AnnDataAccessor(_OneResult, HasKeys):
         return rank_genes_groups(fit, self._obj if adata is None else adata, key_added=key_added)
 
 
-class LevelsAccessor(Accessor):
-    """``.tdfe`` on the result of `select_within`. Tables are long, with the level first in their index."""
+class LevelsPlots(Accessor):
+    """``.tdfe.pl`` on a collection. Each plot sets its results side by side."""
 
-    table = method(within.for_each_level(results.table))
-    enrich = method(within.for_each_level(enrich))
-    summary = method(within.summary)
+    overview = method(comparison.overview)
+    hits = method(comparison.hits)
+    volcano = method(comparison.volcano)
+    ma = method(comparison.ma)
+    heatmap = method(comparison.heatmap)
+    overlap = method(comparison.overlap)
+    upset = method(comparison.upset)
+
+
+class LevelsAccessor(Accessor):
+    """``.tdfe`` on a collection of results. Tables are long, with the key first in their index."""
+
+    table = method(collect.for_each_level(results.table))
+    enrich = method(collect.for_each_level(enrich))
+    summary = method(collection.summary)
     rankings = method(rankings)
     rank_genes_groups = method(rank_genes_groups)
+    save = method(store.save)
+
+    @property
+    def pl(self) -> LevelsPlots:
+        """The plots."""
+        return LevelsPlots(self._obj)
 
 
-within.FitsByLevel.tdfe = property(LevelsAccessor)
+collection.FitsByLevel.tdfe = property(LevelsAccessor)

@@ -13,6 +13,7 @@ CHECKSUM_PART: Final = "checksum_part"
 CANDIDATE_SD: Final = "candidate_sd"
 HISTOGRAM_DIMS: Final = ("histogram_sd", "histogram_bin")
 PERMUTATION: Final = "permutation"
+CONTRAST: Final = "contrast"  # what the keys of select_contrasts are
 
 # Coordinates with a fixed meaning. Positions are zero-based and half-open.
 CHROM: Final = "chrom"

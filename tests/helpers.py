@@ -107,3 +107,21 @@ def read_set(shared, folder, table):
 def auc(scores, positive):
     ranks, count = pd.Series(scores).rank().to_numpy(), positive.sum()
     return (ranks[positive].sum() - count * (count + 1) / 2) / (count * (~positive).sum())
+
+
+def three_groups(features=800):
+    """Groups a, b and c in two tissues of four donors each. Genes 0-29 rise in b, and 20-59 fall in c."""
+    rng = np.random.default_rng(0)
+    sheet = pd.DataFrame(
+        {
+            "group": ["a", "b", "c"] * 8,
+            "tissue": np.repeat(["liver", "lung"], 12),
+            "donor": np.repeat([f"d{at}" for at in range(8)], 3),
+            "batch": np.repeat(["x", "y"] * 2, 6),
+        },
+        index=[f"s{at:02}" for at in range(24)],
+    )
+    means = np.repeat(rng.lognormal(6, 0.7, (features, 1)), 24, axis=1)
+    means[:30, 1::3] *= 4
+    means[20:60, 2::3] /= 4
+    return tx.from_matrix(rng.poisson(rng.gamma(30, means / 30)), sheet, [f"g{at}" for at in range(features)])

@@ -15,13 +15,17 @@ from tdfe_xr.steps.optimize import Options, optimize_sd
 
 ROOT = Path(__file__).parents[1]
 CONTAINERS = ("ArrayAccessor", "TreeAccessor", "AnnDataAccessor")
-CLASSES = [getattr(accessors, name) for name in (*CONTAINERS, "LevelsAccessor", "Plots", "AnnDataPlots")]
+CLASSES = [
+    getattr(accessors, name)
+    for name in (*CONTAINERS, "LevelsAccessor", "LevelsPlots", "Plots", "AnnDataPlots")
+]
 
 # A user's lines, each with the error that mypy must give, if any.
 ON_EVERY_CONTAINER = {
     ".decompose(method='published', kind='logged')": None,
     ".optimize_sd(('group', 'a', 'b'), covariates='donor', sd='flattest')": None,
     ".table(selected_only=True)": None,
+    ".select_contrasts({'b': ('group', 'b', 'a'), 'c': {'design': '~ c'}}, fdr=0.05)": None,
     ".pl.volcano(n=3)": None,
     ".decompose(method='publishd')": "arg-type",
     ".decompose(n_component=3)": "call-arg",
@@ -95,6 +99,7 @@ def test_the_typed_options_are_those_of_optimize_sd():
         ("`.tdfe` on xarray, AnnData or one layer", CONTAINERS),
         ("`.tdfe` on a tree", ["TreeAccessor"]),
         ("`.tdfe.pl`", ["Plots", "AnnDataPlots"]),
+        ("`.tdfe.pl` on a collection", ["LevelsPlots"]),
     ],
 )
 def test_every_documented_method_exists(heading, classes):

@@ -9,11 +9,11 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.downstream.genes import genes_of
-from tdfe_xr.downstream.within import FitsByLevel
 from tdfe_xr.messages import check_choice, listing
 from tdfe_xr.steps.design.words import describe_levels, describe_test
 from tdfe_xr.steps.results import strongest_first
 from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.collection import FitsByLevel, common_rows, label_of
 
 Statistic = Literal["zscore", "effect"]
 _SCANPY_FIELDS = {
@@ -60,22 +60,26 @@ def rankings(
     Parameters
     ----------
     fits
-        One result, which gives one row, or the result of `select_within`, which gives one a level.
+        One result, which gives one row, or a collection, which gives one a result.
     by, statistic
-        As for `ranking`. A gene that only some levels tested is 0 in the others.
+        As for `ranking`. A gene that only some results tested is 0 in the others.
 
     Returns
     -------
     pandas.DataFrame
+        Its rows are named by text, as decoupler needs: the key ``("drug", "rna")`` is ``"drug, rna"``.
     """
     rows = {name: ranking(fit, by, statistic) for name, fit in _named(fits).items()}
     return pd.concat(rows, axis=1).fillna(0.0).T
 
 
 def _named(fits: xr.Dataset | FitsByLevel) -> dict[str, xr.Dataset]:
-    """Results by their level. A single one goes by the first level of its contrast."""
+    """Results by their key, as text. A single one goes by the first level of its contrast."""
     if isinstance(fits, FitsByLevel):
-        return {str(level): fit for level, fit in fits.items()}
+        named = {label_of(key): fit for key, fit in fits.items()}
+        if len(named) < len(fits):
+            raise ValueError("Two of the keys read the same as text, as 1 and '1' do. Rename one of them.")
+        return named
     asked = state.after(fits, schema.OPTIMIZE_SD)
     first = (asked["contrast"] or [asked.get("tested_term") or "component"])[:2][-1]
     return {describe_levels([first]) if isinstance(first, dict) else str(first): fits}
@@ -89,8 +93,8 @@ def rank_genes_groups(
     Parameters
     ----------
     fits
-        The result of `select`, whose one group is the contrast's first level, or of `select_within`,
-        whose groups are its levels.
+        The result of `select`, whose one group is the contrast's first level, or a collection,
+        whose groups are its keys.
     adata
         Where to write it, such as the cells that were summed. The entry then lists exactly its genes,
         as scanpy's plots require.
@@ -104,14 +108,17 @@ def rank_genes_groups(
         and an effect of 0, and P values of 1. Without ``adata``, those that no group tested are left out.
     """
     named = _named(fits)
-    first = next(iter(named.values()))
-    state.after(first, schema.SELECT)
-    dim, asked = state.dims_of(first)[0], state.after(first, schema.OPTIMIZE_SD)
-    contrast = asked["contrast"]
-    if dim not in first.coords:
-        raise ValueError("scanpy needs feature ids. Convert with .tdfe.to_anndata(), which names positions.")
-    names = first[dim].values.astype(str).astype(object)
-    kept = np.any([fit[schema.TESTED].values for fit in named.values()], axis=0)
+    rows = common_rows(named.values())
+    names = np.empty(max(own.max(initial=-1) for own in rows) + 1, object)
+    kept = np.zeros(len(names), bool)
+    for fit, own in zip(named.values(), rows, strict=True):
+        state.after(fit, schema.SELECT)
+        if (dim := state.dims_of(fit)[0]) not in fit.coords:
+            raise ValueError(
+                "scanpy needs feature ids. Convert with .tdfe.to_anndata(), which names positions."
+            )
+        names[own] = fit[dim].values.astype(str)
+        kept[own] |= fit[schema.TESTED].values
     untested = np.empty(0, object)
     if adata is not None:
         kept &= pd.Index(names).isin(adata.var_names)
@@ -120,25 +127,29 @@ def rank_genes_groups(
         untested = adata.var_names[~adata.var_names.isin(names[kept])].to_numpy(object)
     names = np.concatenate([names[kept], untested])
 
-    def listed(statistic: xr.DataArray, neutral: float) -> np.ndarray:
-        return np.concatenate(
-            [np.nan_to_num(statistic.values[kept], nan=neutral), np.full(len(untested), neutral)]
-        )
+    def listed(statistic: xr.DataArray, own: np.ndarray, neutral: float) -> np.ndarray:
+        values = np.full(len(kept), float(neutral))
+        values[own] = np.nan_to_num(statistic.values, nan=neutral)
+        return np.concatenate([values[kept], np.full(len(untested), neutral)])
 
     fields: dict[str, list[np.ndarray]] = {field: [] for field in ("names", *_SCANPY_FIELDS)}
-    for fit in named.values():
-        order = strongest_first(listed(fit[schema.ZSCORE], 0))
+    for fit, own in zip(named.values(), rows, strict=True):
+        order = strongest_first(listed(fit[schema.ZSCORE], own, 0))
         fields["names"].append(names[order])
         for field, (name, dtype) in _SCANPY_FIELDS.items():
-            fields[field].append(listed(fit[name], field.startswith("p"))[order].astype(dtype))
+            fields[field].append(listed(fit[name], own, field.startswith("p"))[order].astype(dtype))
     entry: dict[str, Any] = {
         field: np.rec.fromarrays(columns, [(group, columns[0].dtype) for group in named])
         for field, columns in fields.items()
     }
+    asked = [state.after(fit, schema.OPTIMIZE_SD) for fit in named.values()]
+    contrasts = [each["contrast"] or [""] for each in asked]
+    references = {str(contrast[2]) if contrast[2:] else "rest" for contrast in contrasts}
+    tests = dict.fromkeys(describe_test({**each, "within": {}}) or "component" for each in asked)
     entry["params"] = {
-        "groupby": fits.by if isinstance(fits, FitsByLevel) else (contrast or [""])[0],
-        "reference": str(contrast[2]) if contrast and contrast[2:] else "rest",
-        "contrast": describe_test({**asked, "within": {}}) or "component",
+        "groupby": label_of(fits.by) if isinstance(fits, FitsByLevel) else contrasts[0][0],
+        "reference": references.pop() if len(references) == 1 else "its reference",
+        "contrast": "; ".join(tests),
         "method": schema.KEY,
         "use_raw": False,
         "layer": None,

@@ -110,7 +110,10 @@ def verifying_on_error(rows: Rows) -> Iterator[None]:
     except StaleFit:
         raise
     except ValueError:
-        verify(rows)
+        if (
+            rows.checksums is not None and not rows.checksums.have_passed
+        ):  # once for all of a step's questions
+            verify(rows)
         raise
 
 

@@ -54,13 +54,14 @@ def sums_of(values: np.ndarray, probes: np.ndarray) -> Sums:
         return Sums((total + weights[:, whole:] @ values[whole:]).T, gaps)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checksums:
     """What a pass over unchanged data must find. ``ids`` gives the samples' names, for the error."""
 
     probes: np.ndarray
     expected: Sums
     ids: Callable[[], Any]
+    have_passed: bool = False
 
     def verify(self, found: Sums, rows: int) -> None:
         """Refuse sums that differ by more than another order of adding them could explain."""
@@ -74,6 +75,7 @@ class Checksums:
             named = np.asarray(self.ids())[moved[:, 0]]
             whose = f"the values of sample {listing(named, 6)}" if len(named) else "the values"
             raise StaleFit(f"{whose} changed after they were decomposed")
+        self.have_passed = True
 
     def _tolerance(self, rows: int) -> np.ndarray:
         """Rounding is bounded by the lengths of the two vectors in each product."""

@@ -1,5 +1,6 @@
 """What the plots share: axes, literal text, colours and clouds of any number of points."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from tdfe_xr.steps.labelled.labels import is_numeric, levels_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 UP, DOWN, GREY, DARK = "#c8402f", "#2f6db0", "#b8b8b8", "#333333"
 SMALL = 8  # points
@@ -29,12 +31,28 @@ def axes(ax: "Axes | None", size: tuple[float, float] = (5.6, 4.2)) -> "Axes":
     return ax
 
 
+def page(figure: "Figure | None", size: tuple[float, float]) -> "Figure":
+    """The user's figure, or a new one."""
+    if figure is None:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure(figsize=size, layout="constrained")
+    return figure
+
+
 def literal(text: Any, longest: int = 60) -> str:
     """A user's text on one line, safe from matplotlib's mathematics, and cut in the middle if long."""
     text = " ".join(str(text).split())
     if len(text) > longest:
         text = f"{text[: longest * 2 // 3]}…{text[-(longest // 3 - 1) :]}"
     return text.replace("$", r"\$")
+
+
+def wrapped(text: Any, width: int = 60, lines: int = 3) -> str:
+    """`literal` on a few lines. What they cannot hold is cut from the middle of the last."""
+    parts = textwrap.wrap(" ".join(str(text).split()), width, break_on_hyphens=False)
+    parts[lines - 1 :] = [" ".join(parts[lines - 1 :])] * (len(parts) >= lines)
+    return "\n".join(literal(part, width) for part in parts)
 
 
 def note(ax: "Axes", text: str) -> "Axes":

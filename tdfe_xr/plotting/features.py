@@ -63,15 +63,19 @@ def volcano(fit: xr.Dataset, label: str | None = None, n: int = 10, *, ax: "Axes
     -------
     matplotlib.axes.Axes
     """
-    xlabel = reading.effect_label(fit)
-    effect, strength = reading.values(fit, schema.EFFECT), reading.values(fit, schema.NEG_LOG10_P)
-    rows = _strongest(fit, n) if schema.SELECTED in fit else np.arange(0)
-    names = reading.feature_names(fit, rows, label)
+    xlabel, (points, names) = reading.effect_label(fit), named_points(fit, label, n)
     ax = canvas.axes(ax)
-    strength_cloud(ax, fit, effect)
+    strength_cloud(ax, fit, reading.values(fit, schema.EFFECT))
     ax.set_xlabel(xlabel)
-    canvas.name_points(ax, np.column_stack([effect[rows], strength[rows]]), names)
+    canvas.name_points(ax, points, names)
     return ax
+
+
+def named_points(fit: xr.Dataset, label: str | None, n: int) -> tuple[np.ndarray, list[str]]:
+    """Where the strongest selected features lie in a volcano plot, and their names."""
+    rows = strongest(fit, n) if schema.SELECTED in fit else np.arange(0)
+    places = [reading.values(fit, name)[rows] for name in (schema.EFFECT, schema.NEG_LOG10_P)]
+    return np.column_stack(places), reading.feature_names(fit, rows, label)
 
 
 def feature_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, y: np.ndarray, pale: Any = False) -> None:
@@ -95,15 +99,21 @@ def feature_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, y: np.ndarray, pal
 def strength_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, pale: Any = False) -> None:
     """`feature_cloud` of -log10 P, whose axis turns logarithmic where a few features dwarf the rest."""
     strength = reading.values(fit, schema.NEG_LOG10_P)
-    if np.fmax.reduce(strength) > _LINEAR_STRENGTH:
-        ax.set_yscale("symlog", linthresh=10)
-        ax.yaxis.set_major_formatter("{x:,.0f}")
+    scale_strength(ax, np.fmax.reduce(strength))
     feature_cloud(ax, fit, x, strength, pale)
     ax.set(ylabel="-log10 P", ymargin=0.08)
     ax.set_ylim(bottom=0)
 
 
-def _strongest(fit: xr.Dataset, n: int) -> np.ndarray:
+def scale_strength(ax: "Axes", highest: float) -> None:
+    """Choose the scale of an axis of -log10 P."""
+    if highest > _LINEAR_STRENGTH:
+        ax.set_yscale("symlog", linthresh=10)
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+
+
+def strongest(fit: xr.Dataset, n: int) -> np.ndarray:
+    """The rows of the ``n`` strongest selected features."""
     rows = np.flatnonzero(reading.values(fit, schema.SELECTED))
     return rows[strongest_first(reading.values(fit, schema.NEG_LOG10_P)[rows])[: max(n, 0)]]
 
@@ -142,7 +152,7 @@ def heatmap(
     total = state.count(fit, schema.SELECTED)
     by = reading.default_annotation(fit, table) if by is None else by
     columns = [column_of(table, name) for name in ([by] if isinstance(by, str) else by or ())]
-    rows = _strongest(fit, n)
+    rows = strongest(fit, n)
     rows = rows[np.argsort(reading.values(fit, schema.ZSCORE)[rows] < 0, kind="stable")]
     names = reading.feature_names(fit, rows, label)
     ax = canvas.axes(ax, (7.5, 2.6 + 0.12 * min(len(rows), _MOST_LABELS)))

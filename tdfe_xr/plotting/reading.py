@@ -10,8 +10,8 @@ from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import convert
 from tdfe_xr.engine import hosvd
 from tdfe_xr.methods.choice import CONSTANT
-from tdfe_xr.plotting.canvas import literal
-from tdfe_xr.steps.design.words import describe_contrast
+from tdfe_xr.plotting.canvas import literal, wrapped
+from tdfe_xr.steps.design.words import describe_test
 from tdfe_xr.steps.labelled.labels import annotations, column_of, design_table, has_level
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
@@ -35,20 +35,20 @@ def values(fit: xr.Dataset, name: str) -> np.ndarray:
 def title(fit: xr.Dataset) -> str:
     """The question that was asked."""
     entry = state.params(fit).get(schema.OPTIMIZE_SD, {})
-    if entry.get("contrast"):
-        within = "".join(f", in {level}" for level in entry["within"].values())
-        return literal(describe_contrast(entry["contrast"]) + within)
+    if test := entry and describe_test({**entry, "within": {}}):
+        return wrapped(test + "".join(f", in {level}" for level in entry["within"].values()))
     chosen = entry.get("chosen_component") or {}
     return literal("Component: " * bool(chosen) + ", ".join(f"{mode} {at}" for mode, at in chosen.items()))
 
 
 def default_annotation(fit: xr.Dataset, table: pd.DataFrame) -> str | None:
     """What to colour samples by: the contrast, the last folded factor, or else the coarsest grouping."""
-    contrast = state.params(fit).get(schema.OPTIMIZE_SD, {}).get("contrast") or []
+    entry = state.params(fit).get(schema.OPTIMIZE_SD, {})
+    tested = [*(entry.get("contrast") or [])[:1], *(entry.get("tested_term") or "").split(":")]
     factors = [dim for dim in fit.dims if dim in table and fit[dim].attrs.get(schema.ROLE) == schema.FACTOR]
     levels = table.nunique()
     groupings = levels[(levels > 1) & (2 * levels <= len(table))].sort_values(kind="stable").index
-    return next((str(name) for name in [*contrast[:1], *factors[::-1], *groupings] if name in table), None)
+    return next((str(name) for name in [*tested, *factors[::-1], *groupings] if name in table), None)
 
 
 def compared_samples(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
@@ -103,12 +103,14 @@ def effect_label(fit: xr.Dataset) -> str:
     """What ``effect`` measures."""
     if asked(fit)["n_directions"] > 1:
         return "Range among groups" + " (log2)" * Fit(fit).transform.takes_logs
+    if asked(fit).get("tested_factors", 0) > 1:
+        return f"Interaction ({scale(fit).effect.lower()})"
     return scale(fit).mean if is_shared_signal(fit) else scale(fit).effect
 
 
 def is_shared_signal(fit: xr.Dataset) -> bool:
     """Whether the direction is the constant one, which compares no samples."""
-    if asked(fit)["contrast"]:
+    if describe_test(asked(fit)):
         return False
     state.check_all_samples(fit)
     return bool(hosvd.constancy(values(fit, schema.DIRECTION).ravel()) > CONSTANT)

@@ -128,29 +128,39 @@ def optimize_sd(
     xarray.DataTree
         Each layer gains what one array does.
     """
-    entry, layers = state.after(tree, schema.DECOMPOSE), layers_of(tree)
-    on_samples = entry["share"] == schema.SHARED_SAMPLES
+    entry, own = state.after(tree, schema.DECOMPOSE), {"sd": sd, "hidden_factors": hidden_factors}
+    asked = read_for_layers(tree, contrast, component, {**options, **own, "min_effect": min_effect})
+    questions = {name: question for name, (question, _) in asked.items()}
+    settings = {name: how for name, (_, how) in asked.items()}
+    layers = scored_layers(layers_of(tree), entry, questions, settings)
+    record = {name: state.after(layer, schema.OPTIMIZE_SD)["sd"] for name, layer in layers.items()}
+    return assemble(state.extend(root_of(tree), schema.OPTIMIZE_SD, {"sd": record}, {}), layers)
+
+
+def read_for_layers(
+    tree: xr.DataTree, contrast: Any, component: Any, options: Mapping[str, Any]
+) -> dict[str, tuple[Question, Settings]]:
+    """`read_options` for each layer."""
+    layers = tree.children
+    on_samples = state.after(tree, schema.DECOMPOSE)["share"] == schema.SHARED_SAMPLES
     if on_samples and isinstance(component, Mapping):
         component = component.get(schema.SAMPLE, component)
     if on_samples and (isinstance(contrast, Mapping) or isinstance(component, Mapping)):
         raise ValueError("Layers that share samples take one contrast, or one component, for all.")
     contrasts, components = _each("contrast", contrast, layers), _each("component", component, layers)
-    sds, min_effects = _each("sd", sd, layers), _each("min_effect", min_effect, layers)
-    factors = _each("hidden_factors", hidden_factors, layers)
-    questions, settings = {}, {}
-    for name in layers:
+    sds, min_effects, factors = (
+        _each(option, options.get(option), layers) for option in ("sd", "min_effect", "hidden_factors")
+    )
+    read, root = {}, root_of(tree)
+    for name, layer in layers_of(tree).items():
         own = {"sd": sds[name], "hidden_factors": factors[name], "min_effect": min_effects[name] or 0.0}
-        questions[name], settings[name] = read_options(contrasts[name], components[name], {**options, **own})
-    root = root_of(tree)
-    for name, layer in layers.items():
-        asked = questions[name].contrast
+        read[name] = read_options(contrasts[name], components[name], {**options, **own})
+        asked = read[name][0].contrast
         if on_samples and asked is not None and asked[0] in layer.coords and asked[0] not in root.coords:
             raise ValueError(
                 f"The layers disagree on the samples' {asked[0]!r}. Correct it, and combine again."
             )
-    layers = scored_layers(layers, entry, questions, settings)
-    record = {name: state.after(layer, schema.OPTIMIZE_SD)["sd"] for name, layer in layers.items()}
-    return assemble(state.extend(root, schema.OPTIMIZE_SD, {"sd": record}, {}), layers)
+    return read
 
 
 def scored_layers(

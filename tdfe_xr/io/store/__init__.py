@@ -16,19 +16,22 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.engine.lazy import as_array, band_rows, compute, is_lazy
 from tdfe_xr.io.files import PathLike, staged
-from tdfe_xr.io.store import chunks, encoding
+from tdfe_xr.io.store import chunks, collection, encoding
 from tdfe_xr.messages import inform
 from tdfe_xr.steps.labelled.labels import with_plain_coords
 from tdfe_xr.steps.stored import marks
+from tdfe_xr.steps.stored.collection import FitsByLevel
 
-VERSION = 2
+VERSION = 3
+_PLAIN_VERSION = 2  # of all but collections, so that earlier releases still open them
 _LARGEST_EAGER = 2**20  # values in a variable that `load` reads at once
+_MOST_EAGER = 16  # a collection's results count as one variable, which may be this many times as large
 
-Stored = xr.DataArray | xr.Dataset | xr.DataTree
+Stored = xr.DataArray | xr.Dataset | xr.DataTree | FitsByLevel
 
 
 def save(obj: Stored, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write data, or a result at any step, to a Zarr store.
+    """Write data, a result at any step, or a collection of results, to a Zarr store.
 
     The store is written beside ``path`` and moved into place when it is whole, so a failed or killed
     save changes nothing, and the data may be read from the store that they replace.
@@ -36,18 +39,20 @@ def save(obj: Stored, path: PathLike, *, overwrite: bool = False) -> None:
     Parameters
     ----------
     obj
-        A DataArray, a result or a tree of layers.
+        A DataArray, a result, a tree of layers or a collection, whose data are stored once.
     path
         A folder on a file system that every Dask worker sees.
     overwrite
         Replace the store at ``path``. Anything that `save` did not write is never replaced.
     """
     target = check_target(path, overwrite)
-    for dataset in _datasets(obj):
+    top, groups, manifest = _parts(obj)
+    checked = collection.firsts(obj).values() if isinstance(obj, FitsByLevel) else (top, *groups.values())
+    for dataset in checked:
         marks.check_before_copying(dataset)
     replacing = target.exists()
     with staged(target, partial(_move_in, overwrite=overwrite)) as staging:
-        _write(obj, staging)
+        _write(top, groups, manifest, staging)
     if replacing:
         _rebind(obj, load(target))
 
@@ -75,7 +80,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    xarray.DataArray, xarray.Dataset or xarray.DataTree
+    xarray.DataArray, xarray.Dataset, xarray.DataTree or FitsByLevel
         Whichever was saved, ready for its next step.
 
     Raises
@@ -101,10 +106,14 @@ def load(path: PathLike) -> Any:
         return top[manifest["variables"][0]["name"]].rename(manifest["name"])
     if manifest["type"] == "Dataset":
         return top
-    nodes = {"/": top}
-    for layer in manifest["layers"]:
-        nodes[layer["name"]] = _read_group(root, root / layer["stored"], layer, version)
-    return xr.DataTree.from_dict(nodes)
+    results = {entry["group"] for entry in manifest.get("results", ())}
+    groups = {}
+    for group in manifest["layers"]:
+        crowding = max(len(results) / _MOST_EAGER, 1) if group["name"] in results else 1
+        groups[group["name"]] = _read_group(root, root / group["stored"], group, version, crowding)
+    if manifest["type"] == collection.TYPE:
+        return collection.joined(groups, manifest)
+    return xr.DataTree.from_dict({"/": top, **groups})
 
 
 def is_store(path: PathLike) -> bool:
@@ -141,30 +150,35 @@ def _move_in(staging: Path, target: Path, overwrite: bool) -> None:
     shutil.rmtree(_previous(target), ignore_errors=True)
 
 
-def _datasets(obj: Stored) -> list[xr.Dataset]:
-    """The object's top level, then its layers, as Datasets that share its variables."""
+def _parts(obj: Stored) -> tuple[xr.Dataset, dict[str, xr.Dataset], dict[str, Any]]:
+    """The object's top level and its groups, as Datasets that share its variables, and what it is."""
+    if isinstance(obj, FitsByLevel):
+        return xr.Dataset(), *collection.split(obj)
+    manifest = {"type": type(obj).__name__, "name": getattr(obj, "name", None)}
     if isinstance(obj, xr.DataArray):
-        return [obj.to_dataset(name="values" if schema.DATA in obj.coords else schema.DATA)]
+        return obj.to_dataset(name="values" if schema.DATA in obj.coords else schema.DATA), {}, manifest
     if isinstance(obj, xr.Dataset):
-        return [obj]
+        return obj, {}, manifest
     if obj.depth > 1:
         raise ValueError("Only a tree of layers, one level deep, can be saved. Use DataTree.to_zarr.")
-    return [node.to_dataset(inherit=False) for node in (obj, *obj.children.values())]
+    layers = {name: node.to_dataset(inherit=False) for name, node in obj.children.items()}
+    return obj.to_dataset(inherit=False), layers, manifest
 
 
-def _write(obj: Stored, folder: Path) -> None:
-    (top, manifest), *layers = map(_encode_group, _datasets(obj))
-    manifest |= {"type": type(obj).__name__, "name": getattr(obj, "name", None), "layers": []}
-    groups: dict[str | None, xr.Dataset] = {None: top}
-    children = obj.children if isinstance(obj, xr.DataTree) else {}
-    names = encoding.storable_names([*map(str, top.variables), *children])
-    for name, (layer, entry) in zip(children, layers, strict=True):
+def _write(top: xr.Dataset, groups: dict[str, xr.Dataset], what: dict[str, Any], folder: Path) -> None:
+    top, manifest = _encode_group(top)
+    manifest |= {**what, "layers": []}
+    places, names = {folder: top}, encoding.storable_names([*map(str, top.variables), *groups])
+    for name, group in groups.items():
+        places[folder / names[name]], entry = _encode_group(group)
         manifest["layers"].append({**entry, "name": name, "stored": names[name]})
-        groups[names[name]] = layer
-    top.attrs = {schema.FORMAT_VERSION: VERSION, schema.MANIFEST: encoding.to_json(manifest)}
-    options: dict[str, Any] = {"zarr_format": 2, "consolidated": True, "write_empty_chunks": True}
-    write = partial(xr.Dataset.to_zarr, store=folder, mode="w-", compute=False, **options)
-    compute([write(dataset, group=group) for group, dataset in groups.items()], "Saving")
+    version = VERSION if what["type"] == collection.TYPE else _PLAIN_VERSION
+    top.attrs = {schema.FORMAT_VERSION: version, schema.MANIFEST: encoding.to_json(manifest)}
+    # Each group is written as a store of its own, or else each would read the metadata of all the others.
+    options: dict[str, Any] = {"zarr_format": 2, "consolidated": False, "write_empty_chunks": True}
+    write = partial(xr.Dataset.to_zarr, mode="w-", compute=False, **options)
+    compute([write(dataset, place) for place, dataset in places.items()], "Saving")
+    chunks.consolidate(folder)
     chunks.seal(folder)
 
 
@@ -196,7 +210,9 @@ def _chunked(dims: list[str], values: Any, token: str) -> xr.Variable:
     return xr.Variable(dims, values, {schema.TOKEN: token}, options)
 
 
-def _read_group(root: Path, folder: Path, manifest: dict[str, Any], version: int) -> xr.Dataset:
+def _read_group(
+    root: Path, folder: Path, manifest: dict[str, Any], version: int, crowding: float = 1
+) -> xr.Dataset:
     import dask.array as da
 
     variables: dict[str, xr.Variable] = {}
@@ -206,7 +222,7 @@ def _read_group(root: Path, folder: Path, manifest: dict[str, Any], version: int
         is_data = entry["name"] in (schema.DATA, schema.DEPTH) and array.ndim > 1 and array.size > 0
         if absent := array.absent_chunks():
             _accept_as_blank(array, absent, is_data, manifest["attrs"])
-        if (is_data or array.size > _LARGEST_EAGER) and entry["dims"] != [entry["name"]]:
+        if (is_data or array.size * crowding > _LARGEST_EAGER) and entry["dims"] != [entry["name"]]:
             meta = np.empty((0,) * array.ndim, array.dtype)
             values = da.from_array(array, array.chunks, name=array.token, meta=meta, fancy=False)
         else:
@@ -260,4 +276,6 @@ def _rebind(obj: Stored, loaded: Stored) -> None:
 def _variables(obj: Stored) -> list[Any]:
     if isinstance(obj, xr.DataArray):  # `to_dataset` would copy its variables
         return [{None: obj.variable, **obj.coords.variables}]
+    if isinstance(obj, FitsByLevel):
+        return [fit.variables for fit in obj.values()]
     return [node.variables for node in ((obj,) if isinstance(obj, xr.Dataset) else obj.subtree)]

@@ -44,6 +44,13 @@ def _reading(root: Path, file: Path) -> Iterator[None]:
         raise DamagedStore(root, f"{file.relative_to(root)} was cut short or changed") from error
 
 
+def consolidate(root: Path) -> None:
+    """Gather every group's and array's metadata into the one file that xarray reads first."""
+    files = sorted(file for file in root.rglob(".z*") if file.name in (".zgroup", ".zarray", ".zattrs"))
+    metadata = {file.relative_to(root).as_posix(): read_json(root, file) for file in files}
+    (root / ".zmetadata").write_text(json.dumps({"metadata": metadata, "zarr_consolidated_format": 1}))
+
+
 def seal(root: Path) -> None:
     """Note the length and the checksum of every chunk, in a file beside each array's chunks."""
     for folder in [file.parent for file in root.rglob(".zarray")]:

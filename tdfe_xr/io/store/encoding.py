@@ -37,6 +37,8 @@ def _tagged(value: Any) -> Any:
     if isinstance(value, np.datetime64) or hasattr(value, "toordinal"):
         kind = "time" if isinstance(value, np.datetime64) or hasattr(value, "hour") else "date"
         return {_TYPE: kind, "values": pd.Timestamp(value).isoformat()}
+    if isinstance(value, pd.Timedelta):
+        return {_TYPE: "duration", "values": value.isoformat()}
     if isinstance(value, np.generic):
         return value.item()
     raise ValueError(f"A {type(value).__name__} cannot be saved. Convert {value!r} to text or a number.")
@@ -50,6 +52,8 @@ def _untagged(value: dict[str, Any]) -> Any:
             return pd.Interval(*value["values"])
         case "time":
             return pd.Timestamp(value["values"])
+        case "duration":
+            return pd.Timedelta(value["values"])
         case "date":
             return pd.Timestamp(value["values"]).date()
     return value
@@ -58,11 +62,13 @@ def _untagged(value: dict[str, Any]) -> Any:
 def storable_names(names: list[str]) -> dict[str, str]:
     """A name for each that is safe as a folder, even where letter case is ignored."""
     stored: dict[str, str] = {}
+    given, taken = set(names), set()
     for name in names:
         safe = re.sub(r"[^A-Za-z0-9_]", "_", name)[:100].lstrip("_") or "unnamed"
-        while safe.lower() in map(str.lower, stored.values()) or (safe != name and safe in names):
+        while safe.lower() in taken or (safe != name and safe in given):
             safe += "_"
         stored[name] = safe
+        taken.add(safe.lower())
     return stored
 
 

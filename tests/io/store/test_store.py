@@ -130,8 +130,8 @@ def test_a_failed_save_leaves_nothing(path):
 def test_other_stores_get_clear_errors(path, tmp_path):
     gaussian(100).tdfe.save(path)
     attrs = json.loads((path / ".zattrs").read_text())
-    (path / ".zattrs").write_text(json.dumps({**attrs, "tdfe_format": 3}))
-    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
+    (path / ".zattrs").write_text(json.dumps({**attrs, "tdfe_format": 4}))
+    with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
         tx.load(path)
     with pytest.raises(ValueError, match="open_zarr"):
         tx.load(tmp_path)
