@@ -188,7 +188,7 @@ class LevelsAccessor(Accessor):
     """``.tdfe`` on a collection of results. Tables are long, with the key first in their index."""
 
     table = method(collect.for_each_level(results.table))
-    enrich = method(collect.for_each_level(enrich))
+    enrich = method(collect.for_each_level(enrich, may_refuse=True))
     summary = method(collection.summary)
     rankings = method(rankings)
     rank_genes_groups = method(rank_genes_groups)

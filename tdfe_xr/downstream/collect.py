@@ -28,6 +28,7 @@ from tdfe_xr.steps.stored.fit import Fit
 P = ParamSpec("P")
 Decomposed = xr.Dataset | xr.DataTree
 Questions = Mapping[Any, tuple[Question, Settings]]
+_FATAL = (StaleFit, DamagedStore)  # faults of the data, and not of one question
 
 
 def select_all(fit: Fit, questions: Questions, by: str | Sequence[str], fdr: float) -> FitsByLevel:
@@ -124,7 +125,7 @@ def _collected(
             warnings.simplefilter("always")
             try:
                 yield
-            except (StaleFit, DamagedStore):
+            except _FATAL:
                 raise
             except ValueError as error:
                 reasons.update(dict.fromkeys(keys, str(error)))
@@ -151,11 +152,11 @@ def _collected(
 
 
 def for_each_level(
-    function: Callable[Concatenate[xr.Dataset, P], pd.DataFrame],
+    function: Callable[Concatenate[xr.Dataset, P], pd.DataFrame], *, may_refuse: bool = False
 ) -> Callable[Concatenate[FitsByLevel, P], pd.DataFrame]:
     """A function that gives a table for one result, made to give one long table for all of them.
 
-    A result that it refuses, such as a layer without genes, is left out with a warning, unless all are.
+    If it ``may_refuse`` some results, such as a layer without genes, those are left out with a warning.
     """
 
     @wraps(function)
@@ -164,9 +165,9 @@ def for_each_level(
         for key, fit in fits.items():
             try:
                 tables[key] = function(fit, *args, **options)
-            except (StaleFit, DamagedStore):
-                raise
             except ValueError as error:
+                if not may_refuse or isinstance(error, _FATAL):
+                    raise
                 errors[label_of(key)] = error
         if errors:
             first = next(iter(errors.values()))

@@ -254,8 +254,11 @@ def heatmap(
         values[places, column] = reading.values(fit, statistic)[rows]
         selected[places, column] = reading.values(fit, schema.SELECTED)[rows]
     limit = np.percentile(np.abs(values[selected]), 95)
-    scale = colormaps["RdBu_r"].with_extremes(bad=GREY)
-    image = ax.imshow(values, cmap=scale, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest")
+    is_signed = any(reading.asked(fit)["n_directions"] == 1 for fit in fits.values())
+    scale = colormaps["RdBu_r" if is_signed else "Reds"].with_extremes(bad=GREY)
+    image = ax.imshow(
+        values, scale, vmin=-limit * is_signed, vmax=limit, aspect="auto", interpolation="nearest"
+    )
     if max(values.shape) <= _MOST_LABELS:
         rows, columns = np.nonzero(selected)
         ax.scatter(columns, rows, s=5, c=np.where(np.abs(values[selected]) > 0.6 * limit, "white", DARK))
@@ -264,7 +267,9 @@ def heatmap(
     _name_results(ax.xaxis, list(fits))
     units = {reading.effect_label(fit) for fit in fits.values()}
     effect = units.pop() if len(units) == 1 else "Effect, in each result's units"
-    _finish_matrix(ax, image, effect if statistic == schema.EFFECT else "z-score", "both")
+    _finish_matrix(
+        ax, image, effect if statistic == schema.EFFECT else "z-score", "both" if is_signed else "max"
+    )
     ax.set_title(
         f"Dots: selected{_at_fdr(fits)}" + "; grey: not tested" * bool(np.isnan(values).any()), size=10
     )

@@ -159,10 +159,7 @@ def overview(
     entry, is_root = state.after(fit, schema.DECOMPOSE), schema.LAYER_WEIGHT in fit
     if not is_root:
         reading.asked(fit)
-    if figure is None:
-        import matplotlib.pyplot as plt
-
-        figure = plt.figure(figsize=(14, 4 if is_root else 8), layout="constrained")
+    figure = canvas.page(figure, (14, 4 if is_root else 8))
     panels = figure.subplots(1 if is_root else 2, 3, squeeze=False)
     decomposition.samples(fit, by, ax=panels[0, 0])
     decomposition.variance(fit, ax=panels[0, 1])

@@ -1,5 +1,7 @@
 """Several contrasts in shared passes, and the collection that they give."""
 
+import pickle
+
 import dask.array as da
 import decoupler as dc
 import numpy as np
@@ -166,6 +168,7 @@ def test_tuples_as_keys(fit):
     assert fits.tdfe.enrich({"set": fit.feature.values[:30]}).index.droplevel(-1).tolist() == keys
     net = pd.DataFrame({"source": "set", "target": fit.feature.values[:30]})
     assert dc.mt.ulm(fits.tdfe.rankings(), net)[0].index.tolist() == ["2, lung", "2, liver", "3, lung"]
+    assert pickle.loads(pickle.dumps(fits)).tdfe.summary().equals(fits.tdfe.summary())
     with pytest.raises(KeyError, match=r"levels are: \(2, 'lung'\)"):
         fits[2]
 

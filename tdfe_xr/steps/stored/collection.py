@@ -29,12 +29,17 @@ class FitsByLevel(dict[Any, xr.Dataset]):
     """
 
     tdfe: Any  # set where the other accessors are registered
+    by: str | tuple[str, ...] = ""  # pickle sets the items before the attributes
 
     def __init__(self, by: str | Sequence[str]) -> None:
         super().__init__()
-        self.names = (by,) if isinstance(by, str) else tuple(by)
-        self.by = self.names if self.names[1:] else self.names[0]
+        self.by = by if isinstance(by, str) else tuple(by) if by[1:] else by[0]
         self.skipped: dict[Any, str] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """``by``, always as a tuple."""
+        return (self.by,) if isinstance(self.by, str) else self.by
 
     def __setitem__(self, key: Any, fit: xr.Dataset) -> None:
         if self.names[1:] and not (isinstance(key, tuple) and len(key) == len(self.names)):
