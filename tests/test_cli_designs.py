@@ -126,3 +126,9 @@ def test_errors_speak_of_the_commands_options(arguments, message, capsys):
 def test_options_that_exclude_each_other(arguments):
     with pytest.raises(SystemExit, match="2"):
         command(arguments)
+
+
+def test_a_replicate_needs_no_fold(x, tables):
+    assert command("-c group b a --replicate donor") == 0
+    expected = x.tdfe.fold(replicate="donor").tdfe.decompose().tdfe.optimize_sd(B).pvalue.to_series()
+    np.testing.assert_allclose(tables[0].loc[expected.index, "pvalue"], expected, rtol=1e-6)
