@@ -7,10 +7,13 @@ from anndata import AnnData, register_anndata_namespace
 
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import in_place, interchange, slots
+from tdfe_xr.adapters.tree import components as tree_components
 from tdfe_xr.adapters.tree import layer_results, layers, multiomics
 from tdfe_xr.binding import Accessor, HasKeys, Reader, method, on_tree
 from tdfe_xr.downstream import collect, contrasts, within
 from tdfe_xr.downstream.enrich import enrich
+from tdfe_xr.downstream.programmes import select_components
+from tdfe_xr.downstream.projection import project, project_layers
 from tdfe_xr.downstream.rankings import rank_genes_groups, ranking, rankings
 from tdfe_xr.genomics.bed import to_bed
 from tdfe_xr.genomics.genes import annotate_genes, annotate_var
@@ -21,7 +24,7 @@ from tdfe_xr.io import store
 from tdfe_xr.messages import check_choice
 from tdfe_xr.plotting import comparison, decomposition, diagnostics, enrichment, features, genome
 from tdfe_xr.steps import results
-from tdfe_xr.steps.components import components
+from tdfe_xr.steps.components.table import components, variance_explained
 from tdfe_xr.steps.decompose import decompose
 from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.optimize import optimize_sd
@@ -81,6 +84,9 @@ class _OneResult(_Results):
     """What a tree does in its own way."""
 
     components = Reader(components)
+    variance_explained = Reader(variance_explained)
+    select_components = Reader(select_components)
+    project = Reader(project)
     table = Reader(results.table)
     summary = Reader(results.summary)
     permutation_check = Reader(permutation_check)
@@ -113,7 +119,10 @@ class TreeAccessor(_Results):
     select = on_tree(multiomics.select, select)
     table = on_tree(layer_results.table, results.table)
     subset = on_tree(layer_results.subset, results.subset)
-    components = on_tree(layer_results.components, components)
+    components = on_tree(tree_components.components, components)
+    variance_explained = on_tree(tree_components.variance_explained, variance_explained)
+    select_components = on_tree(select_components, select_components)
+    project = on_tree(project_layers, project)
     summary = on_tree(layer_results.summary, results.summary)
     save = on_tree(store.save, store.save)
     select_contrasts = on_tree(contrasts.select_contrasts, contrasts.select_contrasts)

@@ -12,6 +12,7 @@ RANK: Final = "rank"
 CHECKSUM_PART: Final = "checksum_part"
 CANDIDATE_SD: Final = "candidate_sd"
 HISTOGRAM_DIMS: Final = ("histogram_sd", "histogram_bin")
+COMPONENT: Final = "component"
 PERMUTATION: Final = "permutation"
 CONTRAST: Final = "contrast"  # what the keys of select_contrasts are
 
@@ -28,6 +29,7 @@ DEPTH: Final = "depth"  # reads behind each methylation level; has the shape of 
 # Added by decompose
 DATA: Final = "data"
 HAS_SIGNAL: Final = "has_signal"
+DECOMPOSED: Final = "decomposed"  # only where the components were found in some of the features
 SIZE_FACTOR: Final = "size_factor"
 SAMPLE_MEAN: Final = "sample_mean"
 SAMPLE_SUM: Final = "sample_sum"  # of a layer, which is not standardised
@@ -39,6 +41,7 @@ EXPLAINED: Final = "explained_variance"
 PRESENT: Final = "present"
 DUPLICATE_SET: Final = "duplicate_set"  # only where some samples are copies of each other
 LAYER_WEIGHT: Final = "layer_weight"
+LAYER_EXPLAINED: Final = "layer_explained_variance"
 
 # Added by optimize_sd
 TESTED: Final = "tested"
@@ -60,7 +63,7 @@ SELECTED: Final = "selected"
 
 STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, EFFECT_SE, ZSCORE, SCORE, MEAN, TESTED)
 
-PER_FEATURE: Final = (*STATISTICS, HAS_SIGNAL)
+PER_FEATURE: Final = (*STATISTICS, HAS_SIGNAL, DECOMPOSED)
 PER_SAMPLE: Final = (
     SIZE_FACTOR,
     PRESENT,
@@ -72,7 +75,7 @@ PER_SAMPLE: Final = (
     LOADINGS,
     DIRECTION,
 )
-FLAGS: Final = (HAS_SIGNAL, TESTED, SELECTED, PRESENT)  # the boolean variables
+FLAGS: Final = (HAS_SIGNAL, DECOMPOSED, TESTED, SELECTED, PRESENT)  # the boolean variables
 
 # The steps, in order, and what the later ones add.
 DECOMPOSE: Final = "decompose"
@@ -90,6 +93,7 @@ RESERVED: Final = frozenset(
         DATA,
         DEPTH,
         HAS_SIGNAL,
+        DECOMPOSED,
         SIZE_FACTOR,
         SAMPLE_MEAN,
         SAMPLE_SUM,
@@ -172,6 +176,7 @@ ROOT_NAMES: Final = frozenset(
     {
         LAYER,
         LAYER_WEIGHT,
+        LAYER_EXPLAINED,
         CORE,
         EXPLAINED,
         vectors(SAMPLE),

@@ -20,6 +20,7 @@ from tdfe_xr.steps.design import Question, comparison
 from tdfe_xr.steps.design.formula import parsed
 from tdfe_xr.steps.labelled.labels import column_of, design_table, has_level, levels_of
 from tdfe_xr.steps.optimize import Options, answer_all, read_options
+from tdfe_xr.steps.results import table as table_of
 from tdfe_xr.steps.select import with_selection
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.collection import FitsByLevel, label_of
@@ -36,7 +37,7 @@ def select_all(fit: Fit, questions: Questions, by: str | Sequence[str], fdr: flo
 
     A question that cannot be answered is skipped with a warning, unless none can.
     """
-    return _collected(partial(answer_all, fit), questions, by, fdr)
+    return collected(partial(answer_all, fit), questions, by, fdr)
 
 
 def select_asked(fit: Decomposed, asked: Mapping[Any, Mapping[str, Any]], by: str, fdr: float) -> FitsByLevel:
@@ -55,7 +56,7 @@ def select_asked(fit: Decomposed, asked: Mapping[Any, Mapping[str, Any]], by: st
         _check_somewhere([(question, tables[layer]) for layer, (question, _) in own.items()])
     if isinstance(fit, xr.DataTree):
         names = (by, schema.LAYER if by != schema.LAYER else f"tree_{schema.LAYER}")
-        return _collected(partial(answer_layers, fit), questions, names, fdr)
+        return collected(partial(answer_layers, fit), questions, names, fdr)
     return select_all(Fit.fresh(fit), questions, by, fdr)
 
 
@@ -105,12 +106,13 @@ def _check_names(question: Question, table: pd.DataFrame) -> None:
             has_level(column_of(table, name), level)
 
 
-def _collected(
+def collected(
     answer: Callable[[Questions, Any], Mapping[Any, xr.Dataset]],
     questions: Questions,
     by: str | Sequence[str],
     fdr: float,
 ) -> FitsByLevel:
+    """The collection of what ``answer`` gives, with each question's errors and warnings noted."""
     check_share("fdr", fdr)
     fits, reasons = FitsByLevel(by), {}
     what = label_of(fits.by)
@@ -174,6 +176,8 @@ def for_each_level(
             if not tables:
                 raise first
             warn(f"{function.__name__} leaves out {label_of(fits.by)} {listing(errors)}. The first: {first}")
+        if not tables:
+            return pd.DataFrame(columns=list(schema.STATISTICS) if function is table_of else None)
         tables = {key: table for key, table in tables.items() if len(table)} or tables
         long = pd.concat(tables.values(), keys=list(tables), names=list(fits.names))
         # Layers without positions would leave those of the others as floats.

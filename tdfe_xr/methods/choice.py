@@ -1,7 +1,7 @@
 """Which sample vectors a question names, or matches best."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -22,6 +22,7 @@ class Choice:
     picks: list[tuple[int, ...]]
     fit: float | None = None
     features: list[int] | None = None  # the feature vectors, if they were named too
+    held_out: Mapping[str, np.ndarray] = field(default_factory=dict)  # what is tested in place of the vectors
 
     def _picked(self, pick: tuple[int, ...]) -> list[np.ndarray]:
         return [vectors[:, at] for vectors, at in zip(self.vectors.values(), pick, strict=True)]
@@ -37,10 +38,18 @@ class Choice:
         picked = dict(zip(self.vectors, np.transpose(self.picks), strict=True))
         return [mode for mode, at in picked.items() if _varies(self.vectors[mode][:, at]).any()]
 
+    def tested(self, mode: str, at: int) -> np.ndarray:
+        """One vector as it is tested. A nearly constant one is made exactly constant."""
+        vector = self.vectors[mode][:, at]
+        if not _varies(vector):
+            return np.full(len(vector), np.sign(vector.sum()))
+        other = self.held_out.get(mode, self.vectors[mode])[:, at]
+        return other if other @ vector >= 0 else -other
+
     @property
     def comparisons(self) -> np.ndarray:
-        """`directions`, with each nearly constant vector made exactly constant."""
-        columns = [hosvd.outer(list(map(_flattened, self._picked(pick)))) for pick in self.picks]
+        """`directions`, of the vectors as they are `tested`."""
+        columns = [hosvd.outer(list(map(self.tested, self.vectors, pick))) for pick in self.picks]
         return np.column_stack([column for column in columns if np.ptp(column) > 0])
 
     @property
@@ -54,10 +63,6 @@ class Choice:
 
 def _varies(vectors: np.ndarray) -> np.ndarray:
     return hosvd.constancy(vectors) <= CONSTANT
-
-
-def _flattened(vector: np.ndarray) -> np.ndarray:
-    return vector if _varies(vector) else np.full(len(vector), np.sign(vector.sum()))
 
 
 def positions(numbers: Any, available: int, dim: str) -> list[int]:

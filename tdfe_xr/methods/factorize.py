@@ -162,15 +162,20 @@ def check_size(features: int, samples: int) -> None:
 
 
 def factorize(
-    rows: Rows, preparation: Preparation, *, standardise: bool = True, pick: np.ndarray | None = None
+    rows: Rows,
+    preparation: Preparation,
+    *,
+    standardise: bool = True,
+    pick: np.ndarray | None = None,
+    mask: np.ndarray | None = None,
 ) -> Factorization:
-    """Decompose the rows that have signal, standardising each sample first unless told not to."""
+    """Decompose the rows that have signal and are in any ``mask``. Standardising is by sample."""
     features, samples = rows.shape
     check_size(features, samples)
     probes = new_probes(samples, rows.float_dtype)
     if features < samples:
-        return _factorize_wide(rows, preparation, standardise, pick, probes)
-    visit = partial(_accumulate, preparation, probes)
+        return _factorize_wide(rows, preparation, standardise, pick, probes, mask)
+    visit = partial(_accumulate, preparation, probes, mask)
     total, columns, picked = scan(
         Rows(rows.values), visit, {schema.HAS_SIGNAL: bool}, pick=pick, label="Decomposing"
     )
@@ -194,11 +199,14 @@ def factorize(
     )
 
 
-def _accumulate(preparation: Preparation, probes: np.ndarray, tile: Tile, out: Columns) -> _Total:
+def _accumulate(
+    preparation: Preparation, probes: np.ndarray, mask: np.ndarray | None, tile: Tile, out: Columns
+) -> _Total:
     values, has_signal, gaps = preparation(tile)
     out[schema.HAS_SIGNAL][:] = has_signal
     missing = np.zeros(values.shape[1]) if gaps is None else np.ones(len(gaps)) @ gaps
-    kept = slice(None) if has_signal.all() else has_signal
+    used = has_signal if mask is None else has_signal & mask[tile.start : tile.start + len(values)]
+    kept = slice(None) if used.all() else used
     unfilled = gaps[kept] if gaps is not None and preparation.transform is None else None
     return _Total(Moments.of(values[kept], unfilled), missing, sums_of(tile.values, probes))
 
@@ -208,13 +216,18 @@ def _standardising(preparation: Preparation, mean: np.ndarray, variance: np.ndar
 
 
 def _factorize_wide(
-    rows: Rows, preparation: Preparation, standardise: bool, pick: np.ndarray | None, probes: np.ndarray
+    rows: Rows,
+    preparation: Preparation,
+    standardise: bool,
+    pick: np.ndarray | None,
+    probes: np.ndarray,
+    mask: np.ndarray | None,
 ) -> Factorization:
     """With more samples than features the loadings are as large as the data, so the data are held."""
     tile = scan(Rows(rows.values), pick=np.arange(rows.shape[0]), label="Decomposing").picked
     values, has_signal, gaps = preparation(tile)
     missing = np.zeros(rows.shape[1]) if gaps is None else gaps.sum(axis=0)
-    values = values[has_signal].T
+    values = values[has_signal if mask is None else has_signal & mask].T
     unfilled = np.isnan(values)
     mean = row_means(values, unfilled)
     centred = np.where(unfilled, 0.0, values - mean[:, None])

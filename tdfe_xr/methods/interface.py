@@ -84,7 +84,9 @@ class Calibrated:
     def needs_vectors(self, model: Model | None) -> bool:
         return model is None
 
-    def scorer(self, data: Decomposed, trend: bool = True) -> Scorer:
+    def scorer(self, data: Decomposed) -> Scorer:
+        # Logged layers get no trend over their mean, so centring them changes nothing.
+        trend = not (data.preparation.centre_features and data.transform.kind == schema.LOGGED)
         sample = cache(partial(passes.sample_of, data.rows, data.has_signal))
 
         def scoring(model: Any, choice: Any, settings: Settings) -> Scoring:
@@ -94,9 +96,7 @@ class Calibrated:
         return scoring
 
     def score_layer(self, data: Decomposed, model: Any, pattern: Any, settings: Settings) -> Scores:
-        # Logged layers get no trend over their mean, so centring them changes nothing.
-        scorer = self.scorer(data, trend=data.transform.kind != schema.LOGGED)
-        return score_together([scorer(model, None, settings)])[0]
+        return score_together([self.scorer(data)(model, None, settings)])[0]
 
 
 Method = Published | Calibrated

@@ -1,7 +1,7 @@
 """From scores to an SD and P values. `Scores` is the one interface that both methods present."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
@@ -126,18 +126,18 @@ def score_together(scorings: Sequence[Scoring]) -> list[Scores]:
         return []
     rows = next((each.rows for each in scorings if each.rows.depth is not None), scorings[0].rows)
     specs = {f"{at} {name}": kind for at, each in enumerate(scorings) for name, kind in each.specs.items()}
-    visit = partial(_visit_all, [each.visit for each in scorings])
+    visit = partial(_visit_all, [(each.visit, list(each.specs)) for each in scorings])
     columns = scan(rows, visit, specs, label="Scoring").columns
-    return [each.finish(_own(columns, at)) for at, each in enumerate(scorings)]
+    return [each.finish(_own(columns, at, each.specs)) for at, each in enumerate(scorings)]
 
 
-def _visit_all(visits: list[Visitor], tile: Tile, out: Columns) -> None:
-    for at, visit in enumerate(visits):
-        visit(tile, _own(out, at))
+def _visit_all(visits: list[tuple[Visitor, list[str]]], tile: Tile, out: Columns) -> None:
+    for at, (visit, names) in enumerate(visits):
+        visit(tile, _own(out, at, names))
 
 
-def _own(columns: Columns, at: int) -> Columns:
-    return {name.partition(" ")[2]: column for name, column in columns.items() if name.startswith(f"{at} ")}
+def _own(columns: Columns, at: int, names: Iterable[str]) -> Columns:
+    return {name: columns[f"{at} {name}"] for name in names}
 
 
 class Assessment(NamedTuple):

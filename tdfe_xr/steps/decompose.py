@@ -12,10 +12,12 @@ from tdfe_xr.engine import hosvd
 from tdfe_xr.engine.blocks import map_rows
 from tdfe_xr.engine.threads import blas_for
 from tdfe_xr.messages import check_choice, check_count, listing
-from tdfe_xr.methods.factorize import Factorization, check_size
+from tdfe_xr.methods.factorize import Factorization, Preparation, check_size, factorize
 from tdfe_xr.methods.interface import METHODS
 from tdfe_xr.methods.transform import Transform, fit_transform, min_reads
 from tdfe_xr.steps import duplicates
+from tdfe_xr.steps.components.options import Features, Rotation, check_rotation, mask_of, rotation_of
+from tdfe_xr.steps.components.spectrum import Spectrum, explained_variance, variance_of_samples
 from tdfe_xr.steps.labelled.labels import column_of, design_table, features_first
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
@@ -30,6 +32,8 @@ def decompose(
     *,
     kind: schema.Kind | None = None,
     size_factors: Any = None,
+    features: Features = None,
+    rotation: Rotation = None,
     feature_dim: str | None = None,
 ) -> xr.Dataset:
     """Decompose the data: PCA for a matrix, HOSVD for more modes.
@@ -50,6 +54,11 @@ def decompose(
     size_factors
         What each sample of abundances is divided by, such as its spike-in reads: a sample annotation's
         name, a mapping by sample id, or numbers in the samples' order. By default, the median of ratios.
+    features
+        Find the components in these alone: that many of the most variable, or a mask, or the name of an
+        annotation that is one. All features are still tested.
+    rotation
+        ``"varimax"`` turns the replicates' components that exceed noise, so that each has its own features.
     feature_dim
         The feature dimension, if it is not the first.
 
@@ -59,7 +68,8 @@ def decompose(
         ``data`` (by reference) with every coordinate, and:
 
         - ``<dim>_vectors`` (dim, ``<dim>_component``) for each dimension, lazy for lazy features
-        - ``core`` (one component dimension for each dimension) and ``explained_variance``
+        - ``core`` (one component dimension for each dimension), and ``explained_variance``, which is each
+          feature component's share of the variation around the features' means
         - ``has_signal`` (feature), ``size_factor``, ``present``, ``sample_mean``, ``sample_scale``
           (samples) and ``loadings`` (samples, ``rank``), which the later steps use
 
@@ -72,36 +82,54 @@ def decompose(
     check_count("n_components", n_components)
     x = features_first(state.data_of(x), feature_dim)
     with blas_for(x.size // len(x)):
-        return _with_components(factorized(x, method, kind=kind, size_factors=size_factors), n_components)
+        check_rotation(rotation, method)
+        fit = factorized(x, method, kind=kind, size_factors=size_factors, features=features)
+        if rotation is not None:
+            spectrum, vectors = Spectrum.of(fit), fit.vectors[fit.unit_mode][:, :n_components]
+            above = spectrum.evidence(fit.unit_mode, vectors).above
+            explained = partial(explained_variance, fit, fit.unit_mode)
+            record = rotation_of(vectors, above, spectrum.rows_for_rotation, explained)
+            fit = Fit(state.amend(fit.dataset, schema.DECOMPOSE, **record))
+        return _with_components(fit, n_components)
 
 
 def _with_components(fit: Fit, n_components: int) -> xr.Dataset:
     vectors = {mode: every[:, :n_components] for mode, every in fit.vectors.items()}
-    shown = fit.loadings[:, :n_components]
-    core = hosvd.contract(shown.reshape(*fit.x.shape[1:], -1), list(vectors.values()))
-    project = partial(fit.arrays.preparation.project, hosvd.feature_weights(shown))
-    features = map_rows(fit.rows, project, shown.shape[1], "Feature vectors")
-    return fit.dataset.assign(
-        component_variables({str(fit.x.dims[0]): features, **vectors}, core, fit.loadings)
+    shown = fit.sample_scores[:, :n_components]
+    weights = hosvd.feature_weights(shown)
+    on_features = shown if fit.completion is None else fit.completion.filled(shown)
+    core = hosvd.contract(on_features.reshape(*fit.x.shape[1:], -1), list(vectors.values()))
+    features = map_rows(
+        fit.rows, partial(fit.arrays.preparation.project, weights), shown.shape[1], "Feature vectors"
     )
+    variables = component_variables(
+        {str(fit.x.dims[0]): features, **vectors}, core, variance_of_samples(fit, n_components)
+    )
+    return fit.dataset.assign(variables)
 
 
-def component_variables(vectors: dict[str, Any], core: np.ndarray | None, root: np.ndarray) -> dict[str, Any]:
-    """Vectors, core and the first dimension's explained variance, from its ``root``. Labels count from 1."""
+def component_variables(
+    vectors: dict[str, Any], core: np.ndarray | None, explained: np.ndarray
+) -> dict[str, Any]:
+    """Vectors, core and the first dimension's explained variance. Labels count from 1."""
     variables: dict[str, Any] = {}
     for dim, values in vectors.items():
         variables[schema.component(dim)] = np.arange(1, values.shape[1] + 1)
         variables[schema.vectors(dim)] = ((dim, schema.component(dim)), values)
-    first = schema.component(next(iter(vectors)))
-    power = hosvd.lengths(root) ** 2
-    variables[schema.EXPLAINED] = (first, power[: len(variables[first])] / power.sum())
+    variables[schema.EXPLAINED] = (schema.component(next(iter(vectors))), explained)
     if core is not None:
         variables[schema.CORE] = ([schema.component(dim) for dim in vectors], core)
     return variables
 
 
 def factorized(
-    x: xr.DataArray, method: str, *, kind: str | None = None, size_factors: Any = None, as_layer: bool = False
+    x: xr.DataArray,
+    method: str,
+    *,
+    kind: str | None = None,
+    size_factors: Any = None,
+    features: Features = None,
+    as_layer: bool = False,
 ) -> Fit:
     """The data with their transform and loadings. A layer's samples are not standardised."""
     check_choice("method", method, METHODS)
@@ -111,7 +139,7 @@ def factorized(
         check_choice("kind", kind, schema.KINDS)
     if size_factors is not None and kind in (schema.METHYLATION, schema.LOGGED):
         raise ValueError(f"size_factors divide abundances, and do not apply to kind={kind!r}.")
-    factors = _given_size_factors(size_factors, table)
+    factors = given_size_factors(size_factors, table)
     transform_for = partial(
         fit_transform,
         kind=kind,
@@ -123,6 +151,9 @@ def factorized(
     with state.naming_bad_values(x):
         result, transform = METHODS[method].decompose(rows, transform_for, as_layer)
     present = result.missing < rows.shape[0]
+    if (mask := mask_of(x, features, method, result, present)) is not None:
+        preparation = Preparation(transform, as_layer)
+        result = factorize(rows, preparation, standardise=not as_layer, mask=mask)
     _check_samples(result, present, table.index, as_layer)
 
     modes, shape = x.dims[1:], x.shape[1:]
@@ -145,6 +176,8 @@ def factorized(
         "size_factors_given": factors is not None,
         "size_factors_from": transform.factors_from,
         "centred_features": result.preparation.centre_features,
+        "fills_absent": METHODS[method].models_noise,
+        "n_decomposed": None if mask is None else int(mask.sum()),
         "shape": x.shape,
         "modes": modes,
         "rank": loadings.shape[1],
@@ -156,6 +189,8 @@ def factorized(
     variables[schema.LOADINGS] = ((*modes, schema.RANK), loadings.reshape(*shape, -1))
     variables[schema.CHECKSUM] = ((*modes, schema.CHECKSUM_PART), result.checksums.reshape(*shape, -1))
     variables[schema.HAS_SIGNAL] = (x.dims[:1], result.has_signal)
+    if mask is not None:
+        variables[schema.DECOMPOSED] = (x.dims[:1], mask)
     fit = state.extend(x.to_dataset(name=schema.DATA), schema.DECOMPOSE, entry, variables)
     return duplicates.marked(Fit(fit), as_layer)
 
@@ -182,7 +217,7 @@ def refitted(fit: Fit, method: str) -> Fit:
     )
 
 
-def _given_size_factors(given: Any, table: pd.DataFrame) -> np.ndarray | None:
+def given_size_factors(given: Any, table: pd.DataFrame) -> np.ndarray | None:
     if given is None:
         return None
     if isinstance(given, xr.DataArray) and given.ndim == 1 and given.dims[0] in given.coords:

@@ -14,6 +14,7 @@ from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods.interface import Method, Scorer
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.significance import Scores, SdRequest, Settings, assess, score_together
+from tdfe_xr.steps.components.held_out import with_folds
 from tdfe_xr.steps.decompose import refitted
 from tdfe_xr.steps.design import Block, Component, Contrast, Question, model_for
 from tdfe_xr.steps.design.question import KEYWORDS
@@ -80,8 +81,8 @@ def optimize_sd(
         or lists for several at once. Under the published method, the feature dimension's name picks
         feature vectors too.
     within
-        Keep the contrast to the samples with these levels, as in ``{"tissue": "liver"}``. Without a
-        contrast, it is that level against the rest.
+        Keep the contrast to the samples with these levels, as in ``{"tissue": "liver"}``. With a
+        component, the features are tested in those samples. Alone, it is that level against the rest.
     covariates
         Sample annotations to account for. Text, categories and numbers that are ids are groups, and other
         numbers are linear trends; `summary` shows which. A tensor's other modes are always accounted for.
@@ -155,10 +156,12 @@ def answer_all(
     fit: Fit,
     questions: Mapping[Key, tuple[Question, Settings]],
     context: Callable[[Key], AbstractContextManager[Any]] = nullcontext,
+    model_and_choice: Callable[[Fit, Question], tuple[Model | None, choose.Choice | None]] | None = None,
 ) -> dict[Key, xr.Dataset]:
     """`answer` for several questions, which share their passes over the data.
 
-    Each one's own work is done in its ``context``. One whose error that suppresses is left out.
+    Each one's own work is done in its ``context``. One whose error that suppresses is left out. A tree brings
+    its own ``model_and_choice``.
     """
 
     @cache
@@ -169,7 +172,7 @@ def answer_all(
         scorings, choices, answers = {}, {}, {}
         for key, (question, settings) in questions.items():
             with context(key):
-                model, choices[key] = _model_and_choice(fit, question)
+                model, choices[key] = (model_and_choice or _model_and_choice)(fit, question)
                 scorings[key] = scorer(fit.method.for_model(model))(model, choices[key], settings)
         for key, scores in zip(scorings, score_together(list(scorings.values())), strict=True):
             with context(key):
@@ -181,7 +184,9 @@ def _model_and_choice(fit: Fit, question: Question) -> tuple[Model | None, choos
     model = model_for(fit, question)
     if model is None:
         choice = fit.method.named(fit.vectors, question.component, str(fit.x.dims[0]), fit.loadings.shape[1])
-        return model_for(fit, question, choice), choice
+        if (model := model_for(fit, question, choice)) is not None and fit.method.models_noise:
+            model = with_folds(fit, question, choice, model)
+        return model, choice
     if fit.method.needs_vectors(model):
         return model, choose.matching(fit.vectors, model.directions(len(fit.present)), fit.loadings)
     return model, None
@@ -197,6 +202,7 @@ def with_statistics(
         **question.recorded(),
         "chosen_component": choice and choice.labels,
         "fit": choice and choice.fit,
+        "is_constant": choice is not None and not choice.varying,
         **record,
     }
     entry[marks.RECORD] = marks.of_scores(fit, entry)

@@ -7,11 +7,15 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine import hosvd
 from tdfe_xr.messages import listing
 from tdfe_xr.methods.calibrated.null import count_standing_out
+from tdfe_xr.methods.choice import CONSTANT
+from tdfe_xr.steps.components.spectrum import explained_variance
 from tdfe_xr.steps.design.words import describe_question
 from tdfe_xr.steps.labelled.labels import annotations, sample_table, with_plain_coords
 from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.fit import Fit
 
 
 def table(fit: xr.Dataset, selected_only: bool = False) -> pd.DataFrame:
@@ -101,7 +105,8 @@ def summary(fit: xr.Dataset) -> "Summary":
     str
     """
     entry, recorded = state.after(fit, schema.DECOMPOSE), state.params(fit)
-    sizes = " x ".join(f"{fit.sizes[dim]:,} {dim}" for dim in state.dims_of(fit))
+    dims = state.dims_of(fit)
+    sizes = " x ".join(f"{fit.sizes[dim]:,} {dim}" for dim in dims)
     source = f", from {entry['source']}" if "source" in entry else ""
     lines = {
         "Method": entry["method"],
@@ -115,8 +120,13 @@ def summary(fit: xr.Dataset) -> "Summary":
     if len(absent := sample_table(fit[schema.DATA]).index[~state.flat(fit, schema.PRESENT)]):
         lines["Data"] += f"; {len(absent)} samples absent"
         lines["Absent"] = listing(absent, 8)
-    if schema.EXPLAINED in fit:
-        lines["Variance"] = ", ".join(f"{share:.1%}" for share in fit[schema.EXPLAINED].values[:5])
+    if entry.get("n_decomposed"):
+        lines["Found in"] = f"{entry['n_decomposed']:,} of the features"
+    if entry.get("rotated"):
+        lines["Rotation"] = f"varimax, of components {', '.join(str(at + 1) for at in entry['rotated'])}"
+    if schema.EXPLAINED in fit and not state.is_cut(fit)[1] and fit.sizes[dims[0]]:
+        read, modes = Fit(fit), [mode for mode in dims[1:] if schema.vectors(mode) in fit]
+        lines["Variance"] = f"\n{'':<12}".join(_describe_variance(read, mode) for mode in modes)
     if asked := recorded.get(schema.OPTIMIZE_SD):
         lines |= describe_question(asked, entry["kind"])
         lines["SD"] = f"{asked['sd']:.4g} ({describe_sd(asked)})"
@@ -134,6 +144,19 @@ def summary(fit: xr.Dataset) -> "Summary":
         if (outstanding := standing_out(fit)) is not None:
             lines["Stand out"] = f"{outstanding:,} of them, at the flattest SD (sd='flattest')"
     return Summary("\n".join(f"{name + ':':<12}{text}" for name, text in lines.items()))
+
+
+def _describe_variance(fit: Fit, mode: str) -> str:
+    vectors = fit.dataset.variables[schema.vectors(mode)].transpose(mode, ...).values[:, :6]
+    shares = pd.Series(explained_variance(fit, mode, vectors), range(1, vectors.shape[1] + 1))
+    return f"{mode} {describe_shares(shares[hosvd.constancy(vectors) <= CONSTANT][:5])}"
+
+
+def describe_shares(shares: pd.Series) -> str:
+    """Components' explained variance, by their numbers."""
+    return "components " + (
+        ", ".join(f"{number}: {share:.1%}" for number, share in shares.items()) or "are constant"
+    )
 
 
 class Summary(str):

@@ -65,6 +65,8 @@ def labelled(
 ) -> xr.DataArray:
     """The data, `folded` as ``layout`` says. The steps need no feature annotations, which can be long."""
     features = pd.DataFrame(index=adata.var_names)
+    if schema.START in adata.var.columns:  # by which neighbours are kept together
+        features[schema.START] = np.asarray(adata.var[schema.START])
     if annotated:
         results = [schema.var_column(key, name) for name in schema.PER_FEATURE]
         features = frame_of(adata.var).drop(columns=results, errors="ignore")
@@ -77,7 +79,7 @@ def labelled(
 
 
 def is_folded(layout: Mapping[str, Any]) -> bool:
-    return bool(layout["fold"] or layout["replicate"])
+    return bool(layout["fold"] or layout.get("replicate"))
 
 
 def folded(x: xr.DataArray, layout: Mapping[str, Any], grid: np.ndarray | None) -> xr.DataArray:

@@ -9,9 +9,11 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import convert, slots
+from tdfe_xr.steps.components.options import Features, Rotation
 from tdfe_xr.steps.decompose import decompose as decompose_array
 from tdfe_xr.steps.design import Component, Contrast
 from tdfe_xr.steps.fold import sample_grid
+from tdfe_xr.steps.labelled.labels import column_of
 from tdfe_xr.steps.optimize import Options, shows_options
 from tdfe_xr.steps.optimize import optimize_sd as optimize_array
 from tdfe_xr.steps.select import with_selection
@@ -63,6 +65,8 @@ def decompose(
     *,
     kind: schema.Kind | None = None,
     size_factors: Any = None,
+    features: Features = None,
+    rotation: Rotation = None,
     layer: str | None = None,
     fold: str | Sequence[str] | None = None,
     replicate: str | None = None,
@@ -75,8 +79,8 @@ def decompose(
     ----------
     adata
         In memory, backed or lazy; dense or sparse. ``layers["depth"]``, if any, is read depth.
-    method, n_components, kind, size_factors
-        As for xarray.
+    method, n_components, kind, size_factors, features, rotation
+        As for xarray. ``features="highly_variable"`` takes scanpy's choice.
     fold, replicate
         Columns of ``obs`` to fold by, for this fit.
     layer, key_added, copy
@@ -94,7 +98,11 @@ def decompose(
         layout = {"fold": [fold] if isinstance(fold, str) else list(fold or ()), "replicate": replicate}
     layout["layer"] = layer
     x = convert.labelled(adata, layout, key_added, annotated=False)
-    fit = decompose_array(x, method, n_components, kind=kind, size_factors=size_factors)
+    if isinstance(features, str):
+        features = column_of(convert.frame_of(adata.var), features, "feature").to_numpy()
+    fit = decompose_array(
+        x, method, n_components, kind=kind, size_factors=size_factors, features=features, rotation=rotation
+    )
     source = "X" if layer is None else f"layers[{layer!r}]"
     fit = state.amend(fit, schema.DECOMPOSE, layer=layer, source=source)
     adata = _target(adata, copy)

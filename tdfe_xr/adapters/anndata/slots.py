@@ -162,7 +162,7 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
     )
     if features is not None:
         fitted = state.after(fit, schema.DECOMPOSE)["shape"][0]
-        scores = state.flat(fit, schema.LOADINGS)[:, : features.shape[1]] / np.sqrt(fitted)
+        scores = Fit(fit).sample_scores[:, : features.shape[1]] / np.sqrt(fitted)
         adata.obsm[schema.obsm_key(key)] = scores[ids.get_indexer(adata.obs_names)]
         adata.varm[key] = features
     counters = [

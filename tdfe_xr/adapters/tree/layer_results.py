@@ -1,6 +1,5 @@
 """A tree's results across its layers."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,13 +10,13 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata.convert import feature_names
 from tdfe_xr.adapters.tree import multiomics
+from tdfe_xr.adapters.tree.components import patterns_of, variance_explained
 from tdfe_xr.adapters.tree.layers import assemble, layers_of, one_layer, root_of
 from tdfe_xr.messages import check_choice, listing
 from tdfe_xr.methods.significance import Settings
 from tdfe_xr.steps import results
-from tdfe_xr.steps.components import mode_table
 from tdfe_xr.steps.labelled.gene_names import GENE_SEPARATOR, without_versions
-from tdfe_xr.steps.labelled.labels import annotations, column_of
+from tdfe_xr.steps.labelled.labels import column_of
 from tdfe_xr.steps.permutation import count_hits, question_of
 from tdfe_xr.steps.stored import state
 
@@ -71,36 +70,6 @@ def subset(tree: xr.DataTree) -> xr.DataTree:
     return assemble(root, layers)
 
 
-def components(tree: xr.DataTree, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-    """How well each shared sample component follows each annotation, as for one array.
-
-    Parameters
-    ----------
-    tree
-        After `decompose`.
-    by
-        Sample annotations. By default, all but those that only name the samples.
-
-    Returns
-    -------
-    pandas.DataFrame
-        For cohorts that share features, ``mode`` is the cohort.
-    """
-    on_samples = state.after(tree, schema.DECOMPOSE)["share"] == schema.SHARED_SAMPLES
-    nodes = {schema.SAMPLE: root_of(tree)} if on_samples else layers_of(tree)
-    known = pd.DataFrame(
-        columns=list({name: 0 for node in nodes.values() for name in annotations(node, [schema.SAMPLE])})
-    )
-    names = [by] if isinstance(by, str) else list(known.columns if by is None else by)
-    for name in names:
-        column_of(known, name)
-    parts = [
-        mode_table(node, schema.SAMPLE, names, by is not None).assign(mode=mode)
-        for mode, node in nodes.items()
-    ]
-    return pd.concat(parts, ignore_index=True)
-
-
 def summary(tree: xr.DataTree) -> results.Summary:
     """What was done so far, layer by layer.
 
@@ -115,9 +84,13 @@ def summary(tree: xr.DataTree) -> results.Summary:
     """
     entry = state.after(tree, schema.DECOMPOSE)
     parts = [f"[{name}]\n{results.summary(layer)}" for name, layer in layers_of(tree).items()]
-    return results.Summary(
-        "\n\n".join([f"Strategy: {entry['strategy']}, on shared {entry['share']}", *parts])
-    )
+    lines = [
+        f"Strategy: {entry['strategy']}, on shared {entry['share']}"
+        + "; varimax" * bool(entry.get("rotated"))
+    ]
+    shares = variance_explained(tree).iloc[:5, 1:]
+    lines += [f"Variance of {name}: {results.describe_shares(own.dropna())}" for name, own in shares.items()]
+    return results.Summary("\n\n".join(["\n".join(lines), *parts]))
 
 
 def gene_table(
@@ -219,12 +192,9 @@ def permutation_check(node: xr.DataTree, n: int = 20, *, seed: int = 0) -> pd.Da
 
 
 def _rescored_in_tree(tree: xr.DataTree, name: str, order: np.ndarray) -> xr.Dataset:
-    entry, layers = state.after(tree, schema.DECOMPOSE), layers_of(tree)
-    asked = state.after(layers[name], schema.OPTIMIZE_SD)
+    patterns, layers = patterns_of(tree), layers_of(tree)
     questions = {other: question_of(layer) for other, layer in layers.items()}
-    if asked["statistic"] == schema.CALIBRATED:  # it needs no other layer
-        layers = {name: layers[name]}
-    for moved in layers if entry["share"] == schema.SHARED_SAMPLES else [name]:
+    for moved in layers if patterns.on_samples else [name]:
         questions[moved] = replace(questions[moved], shuffle=order)
-    settings = {name: Settings.from_record(asked)}
-    return multiomics.scored_layers(layers, entry, questions, settings)[name]
+    settings = {name: Settings.from_record(state.after(layers[name], schema.OPTIMIZE_SD))}
+    return multiomics.scored_layers(patterns, questions, settings)[name]

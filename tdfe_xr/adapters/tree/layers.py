@@ -166,10 +166,24 @@ def _own_samples(layer: xr.Dataset, has: np.ndarray) -> xr.Dataset:
     return state.amend(own, schema.DECOMPOSE, shape=[features, own.sizes[schema.SAMPLE]])
 
 
+def as_labelled(data: Any, layer: str | None, copy: bool = False) -> xr.DataArray:
+    """Any container's values, features first. ``layer`` is an AnnData's, if it has that one."""
+    if isinstance(data, ad.AnnData):
+        layout: dict[str, Any] = {
+            "layer": layer if layer in data.layers else None,
+            "fold": [],
+            "replicate": None,
+        }
+        return convert.labelled(data, layout, schema.KEY, annotated=True, copy=copy)
+    if not isinstance(data, xr.DataArray | xr.Dataset | pd.DataFrame):
+        raise ValueError(
+            f"Give labelled data, an AnnData or a DataFrame, not a {type(data).__name__}. See tx.from_matrix."
+        )
+    return from_matrix(data) if isinstance(data, pd.DataFrame) else features_first(state.data_of(data))
+
+
 def _as_matrix(layer: Any) -> xr.DataArray:
-    if isinstance(layer, ad.AnnData):
-        layer = convert.labelled(layer, {"layer": None, "fold": []}, schema.KEY, annotated=True, copy=True)
-    x = from_matrix(layer) if isinstance(layer, pd.DataFrame) else features_first(state.data_of(layer))
+    x = as_labelled(layer, None, copy=True)
     if x.ndim != 2:
         raise ValueError(
             f"A layer must be a matrix, not {listing(x.dims)}. Combine the layers before folding."

@@ -9,19 +9,23 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.adapters.tree.components import patterns_of
 from tdfe_xr.adapters.tree.layers import assemble, layers_of, root_of
-from tdfe_xr.engine import hosvd, strategies
+from tdfe_xr.adapters.tree.patterns import Patterns
+from tdfe_xr.engine import hosvd
 from tdfe_xr.messages import StaleFit, check_choice, check_count, listing
 from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods.interface import METHODS
-from tdfe_xr.methods.joint import Pattern, Strategy, join_features, join_samples
+from tdfe_xr.methods.joint import Pattern, Strategy
 from tdfe_xr.methods.significance import SdRequest, Settings
+from tdfe_xr.steps.components.options import Features, Rotation, check_rotation, rotation_of
+from tdfe_xr.steps.components.spectrum import explained_variance
 from tdfe_xr.steps.decompose import component_variables, factorized
 from tdfe_xr.steps.design import Component, Contrast, Question, model_for
 from tdfe_xr.steps.optimize import SharedOptions, read_options, shows_options, with_statistics
 from tdfe_xr.steps.select import select as select_layer
 from tdfe_xr.steps.stored import state
-from tdfe_xr.steps.stored.fit import Fit
+from tdfe_xr.steps.stored.fit import turned
 
 _STRATEGIES: dict[str, tuple[Strategy, ...]] = {
     schema.SHARED_SAMPLES: ("kernel", "stacked", "product", "summed"),
@@ -39,6 +43,8 @@ def decompose(
     rank: int | None = None,
     kind: schema.Kind | Mapping[str, schema.Kind] | None = None,
     size_factors: Any = None,
+    features: int | Mapping[str, Features] | None = None,
+    rotation: Rotation = None,
 ) -> xr.DataTree:
     """Decompose the layers together.
 
@@ -58,13 +64,16 @@ def decompose(
         How many vectors of each layer are stacked. By default 10, or half of the samples if that is fewer.
     kind, size_factors
         As for one array, by layer name.
+    features, rotation
+        As for one array, where the layers share samples. ``features`` is one number, or by layer name.
 
     Returns
     -------
     xarray.DataTree
-        For shared samples the root gains ``sample_vectors``, ``explained_variance`` and ``layer_weight``,
-        and for the kernel and stacked strategies ``layer_vectors`` and ``core``. For shared features,
-        each cohort gains its own ``sample_vectors``.
+        For shared samples the root gains ``sample_vectors``, ``layer_explained_variance`` (component,
+        layer) with its mean ``explained_variance``, ``layer_weight``, and for the kernel and stacked
+        strategies ``layer_vectors`` and ``core``. For shared features, each cohort gains its own
+        ``sample_vectors``.
     """
     check_count("n_components", n_components)
     layers, share = layers_of(tree), tree.attrs[schema.SHARED]
@@ -75,27 +84,35 @@ def decompose(
     if rank is not None and (strategy != "stacked" or rank < 1):
         raise ValueError("rank= is a number of 1 or more, for strategy='stacked'.")
     kinds, factors = _by_layer("kind", kind, layers), _by_layer("size_factors", size_factors, layers)
-    fits = {}
+    check_rotation(rotation, method)
+    if share != schema.SHARED_SAMPLES and (features is not None or rotation):
+        raise ValueError("features= and rotation= are for layers that share samples. Cut the cohorts first.")
+    fits, masks = {}, _each("features", features, layers)
     for name, layer in layers.items():
         with _in_layer(name):
-            options = {"kind": kinds.get(name), "size_factors": factors.get(name)}
+            options = {"kind": kinds.get(name), "size_factors": factors.get(name), "features": masks[name]}
             fits[name] = factorized(layer[schema.DATA], method, **options, as_layer=True)
     fewest = min(int(fit.present.sum()) for fit in fits.values())
-    entry = {
+    entry: dict[str, Any] = {
         "method": method,
         "strategy": strategy,
         "share": share,
         "rank": rank or min(_STACKED_RANK, max(fewest // 2, 2)),
     }
-    joint, layers = _joint(fits, entry), {name: fit.dataset for name, fit in fits.items()}
+    patterns, layers = Patterns(fits, entry), {name: fit.dataset for name, fit in fits.items()}
+    if rotation is not None:
+        vectors = patterns.shared_vectors[:, :n_components]
+        above, rows = patterns.above_noise(vectors), patterns.rows_for_rotation
+        entry |= rotation_of(vectors, above, rows, lambda own: patterns.explained(own).mean(axis=1))
 
     root = tree.to_dataset()
     root = root.drop_vars([name for name in root.variables if name in schema.ROOT_NAMES - {schema.LAYER}])
     if share == schema.SHARED_SAMPLES:
-        root = root.assign(_root_variables(joint, len(layers), n_components))
+        root = root.assign(_root_variables(patterns, entry, n_components))
     else:
-        for name, own in zip(layers, joint.roots, strict=True):
-            layers[name] = layers[name].assign(_sample_variables(own, n_components))
+        for name, vectors in patterns.vectors.items():
+            shares = explained_variance(fits[name], schema.SAMPLE, own := vectors[:, :n_components])
+            layers[name] = layers[name].assign(component_variables({schema.SAMPLE: own}, None, shares))
     return assemble(state.extend(root, schema.DECOMPOSE, entry, {}), layers)
 
 
@@ -128,11 +145,11 @@ def optimize_sd(
     xarray.DataTree
         Each layer gains what one array does.
     """
-    entry, own = state.after(tree, schema.DECOMPOSE), {"sd": sd, "hidden_factors": hidden_factors}
+    own = {"sd": sd, "hidden_factors": hidden_factors}
     asked = read_for_layers(tree, contrast, component, {**options, **own, "min_effect": min_effect})
     questions = {name: question for name, (question, _) in asked.items()}
     settings = {name: how for name, (_, how) in asked.items()}
-    layers = scored_layers(layers_of(tree), entry, questions, settings)
+    layers = scored_layers(patterns_of(tree), questions, settings)
     record = {name: state.after(layer, schema.OPTIMIZE_SD)["sd"] for name, layer in layers.items()}
     return assemble(state.extend(root_of(tree), schema.OPTIMIZE_SD, {"sd": record}, {}), layers)
 
@@ -164,25 +181,24 @@ def read_for_layers(
 
 
 def scored_layers(
-    layers: Mapping[str, xr.Dataset],
-    entry: Mapping[str, Any],
+    patterns: Patterns,
     questions: Mapping[str, Question],
     settings: Mapping[str, Settings],
 ) -> dict[str, xr.Dataset]:
     """`optimize_sd` for the layers that have ``settings``. All of them shape the shared pattern."""
-    method, fits, models = METHODS[entry["method"]], {}, {}
-    for name, layer in layers.items():
-        fits[name] = Fit.fresh(layer)
+    fits, entry = patterns.fits, patterns.entry
+    method, models = METHODS[entry["method"]], {}
+    for name in fits:
         with _in_layer(name):
             models[name] = model_for(fits[name], questions[name])
 
-    joint = _joint(fits, entry) if any(map(method.needs_vectors, models.values())) else None
-    choices = _choices(joint, fits, questions, entry) if joint else {}
+    joint = patterns.joint if any(map(method.needs_vectors, models.values())) else None
+    choices = _choices(patterns, questions) if joint else {}
     standardise = entry["share"] == schema.SHARED_SAMPLES and entry["strategy"] in ("kernel", "stacked")
     scored = {}
     for name in settings:
         with _in_layer(name):
-            model = models[name] or model_for(fits[name], questions[name], choices[name])
+            model = models[name] or patterns.model(name, questions[name], choices[name])
             pattern = Pattern(joint, choices, standardise, name) if joint else None
             scores = method.for_model(model).score_layer(fits[name].arrays, model, pattern, settings[name])
             scored[name] = with_statistics(
@@ -236,25 +252,15 @@ def _each(option: str, given: Any, layers: Mapping[str, Any]) -> dict[str, Any]:
     return dict.fromkeys(layers, given)
 
 
-def _joint(fits: Mapping[str, Fit], entry: Mapping[str, Any]) -> strategies.Joint:
-    layers, balanced = (
-        {name: fit.arrays for name, fit in fits.items()},
-        METHODS[entry["method"]].balances_layers,
-    )
-    join = join_samples if entry["share"] == schema.SHARED_SAMPLES else join_features
-    return join(layers, entry["strategy"], entry["rank"], balanced)
-
-
-def _sample_variables(root: np.ndarray, n_components: int) -> dict[str, Any]:
-    return component_variables({schema.SAMPLE: hosvd.unit_columns(root[:, :n_components])}, None, root)
-
-
-def _root_variables(joint: strategies.Joint, n_layers: int, n_components: int) -> dict[str, Any]:
-    variables = _sample_variables(joint.roots[0], n_components)
-    weights = np.full(n_layers, n_layers**-0.5)  # a product treats its two layers alike
+def _root_variables(patterns: Patterns, entry: dict[str, Any], n_components: int) -> dict[str, Any]:
+    joint, shared = patterns.joint, turned(patterns.shared_vectors[:, :n_components], entry)
+    shares = patterns.explained(shared)
+    variables = component_variables({schema.SAMPLE: shared}, None, shares.mean(axis=1))
+    variables[schema.LAYER_EXPLAINED] = ((schema.component(schema.SAMPLE), schema.LAYER), shares)
+    weights = np.full(len(patterns.fits), len(patterns.fits) ** -0.5)  # a product treats its two layers alike
     if joint.tensor is not None:
         roots = hosvd.mode_roots(joint.tensor, [None] * 3)
-        vectors = [hosvd.unit_columns(root[:, :n_components]) for root in roots]
+        vectors = [shared, *(hosvd.unit_columns(root[:, :n_components]) for root in roots[1:])]
         dims = [schema.component(dim) for dim in (schema.SAMPLE, schema.INNER, schema.LAYER)]
         variables |= {dim: np.arange(1, part.shape[1] + 1) for dim, part in zip(dims, vectors, strict=True)}
         variables[schema.CORE] = (dims, hosvd.contract(joint.tensor, vectors))
@@ -263,18 +269,10 @@ def _root_variables(joint: strategies.Joint, n_layers: int, n_components: int) -
     return {**variables, schema.LAYER_WEIGHT: (schema.LAYER, weights)}
 
 
-def _choices(
-    joint: strategies.Joint,
-    layers: Mapping[str, Fit],
-    questions: Mapping[str, Question],
-    entry: Mapping[str, Any],
-) -> dict[str, choose.Choice]:
+def _choices(patterns: Patterns, questions: Mapping[str, Question]) -> dict[str, choose.Choice]:
     """Each layer's sample vectors. Where a component is common to all, the first layer that asks chooses."""
-    on_samples = entry["share"] == schema.SHARED_SAMPLES
-    vectors = {
-        name: {schema.SAMPLE: hosvd.unit_columns(root)}
-        for name, root in zip(layers, joint.roots, strict=True)
-    }
+    layers, on_samples = patterns.fits, patterns.on_samples
+    vectors = {name: {schema.SAMPLE: own} for name, own in patterns.vectors.items()}
 
     def own(name: str) -> choose.Choice:
         layer, question = copy(layers[name]), questions[name]
@@ -285,7 +283,7 @@ def _choices(
             return choose.named(vectors[name], question.component)
         return choose.matching(vectors[name], model.directions(len(layer.present)))
 
-    if not on_samples and entry["strategy"] != "stacked":
+    if not on_samples and patterns.entry["strategy"] != "stacked":
         return {name: own(name) for name in layers}
     asking = [
         name

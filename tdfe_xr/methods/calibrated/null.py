@@ -72,6 +72,7 @@ class CalibratedScores(Scores):
     df: np.ndarray
     lead: float
     tail_exponent: float
+    is_circular: bool = False  # the direction is that of these features alone, so the scores are no evidence
 
     def search(self, ranked: SortedScores) -> Search:
         """A noisy curve has its lowest point by luck, so this is the mean of all that are about as low."""
@@ -96,7 +97,7 @@ class CalibratedScores(Scores):
 
     def tails(self, rows: slice, null: Null) -> tuple[np.ndarray, np.ndarray]:
         scores, df, settings = self.columns[schema.SCORE][rows].astype(float), self.df[rows], null.settings
-        t = scores / self._student_sd(null)
+        t = scores * (not self.is_circular) / self._student_sd(null)
         if settings.min_effect:
             log_p = log_p_past(t, df, self.columns[schema.EFFECT][rows].astype(float), settings.min_effect)
         else:
@@ -138,10 +139,9 @@ def tail_exponent(rotated: Rotated, variance: Variance, solver: Solver, blocks: 
     if not shuffled.size:
         return constants.LARGEST_EXPONENT
 
-    explained = sum(
-        np.square(column @ rotated.residuals.T + column @ directions @ along.T)
-        for column in np.moveaxis(shuffled, -1, 0)
-    )
+    explained = np.zeros((len(shuffled), len(along)))
+    for column in np.moveaxis(shuffled, -1, 0):
+        explained += np.square(column @ rotated.residuals.T + column @ directions @ along.T)
     total = variance.value * variance.df + squares
     # This is Student's log density but for a constant, and so ranks rows of different df nearly as P does.
     density = np.log1p(-np.minimum(explained / total, 1 - 1e-6, dtype=np.float32)) * variance.df

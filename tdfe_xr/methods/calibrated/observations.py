@@ -10,7 +10,7 @@ from scipy import special
 from tdfe_xr import schema
 from tdfe_xr.engine.blocks import Tile
 from tdfe_xr.methods.calibrated import constants
-from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.linear.pool import Pool
 from tdfe_xr.methods.transform import Transform
 
 _BIAS_STEP, _BIAS_ROWS = 0.05, 240  # a table over mean log2 counts from 0 to 12
@@ -30,22 +30,43 @@ class Observed(NamedTuple):
     reads: np.ndarray | None = None
     levels: "Observed | None" = None
 
+    def pooled(self, pool: Pool) -> "Observed":
+        """One value for each of the pool's units."""
+        values, weights = pool(self.values, self.weights)
+        reads = None if self.reads is None else self.reads * values.shape[1] / self.values.shape[1]
+        varies = np.einsum("ij,ij->i", values, values) > 1e-24 * np.einsum(
+            "ij,ij->i", self.values, self.values
+        )
+        return Observed(
+            values,
+            weights,
+            self.means,
+            self.testable & varies,
+            reads,
+            self.levels and self.levels.pooled(pool),
+        )
+
 
 @dataclass(frozen=True)
 class Observer:
-    """Transforms the model's samples. ``transform`` covers those samples alone.
+    """Transforms some samples. ``transform`` covers those samples alone.
 
     A level from n reads has the weight of n / (1 + dispersion (n - 1)) reads: past some depth more reads
     say no more about the group, because the samples themselves differ. ``offsets`` corrects the size factors.
     """
 
-    model: Model
+    samples: np.ndarray
     transform: Transform
     dispersion: float = 0.0
     offsets: np.ndarray | None = None
+    pool: Pool | None = None
 
     def __call__(self, tile: Tile) -> Observed:
-        samples, kind = self.model.samples, self.transform.kind
+        observed = self._of_samples(tile)
+        return observed if self.pool is None else observed.pooled(self.pool)
+
+    def _of_samples(self, tile: Tile) -> Observed:
+        samples, kind = self.samples, self.transform.kind
         chosen = slice(None) if len(samples) == tile.values.shape[1] else samples
         raw = tile.values[:, chosen]
         values = self.transform.apply(raw)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from tdfe_xr.engine.blocks import Columns, Rows, Tile, in_small_tiles, scan, sca
 from tdfe_xr.methods.calibrated import constants, null
 from tdfe_xr.methods.calibrated.moderation import Prior, Variance, fit_prior
 from tdfe_xr.methods.calibrated.normalisation import common_shift, nearest_peak
-from tdfe_xr.methods.calibrated.observations import Observer
+from tdfe_xr.methods.calibrated.observations import Observed, Observer
 from tdfe_xr.methods.calibrated.repeats import Borrowing, fit_borrowing, with_fitted_ratios
 from tdfe_xr.methods.calibrated.rotation import Rotated, fit_dispersion, rotate, sum_of_squares
 from tdfe_xr.methods.calibrated.statistic import Statistic, fit_statistic
+from tdfe_xr.methods.components import held_out, noise
 from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.linear.columns import indicators
 from tdfe_xr.methods.linear.nested import solver_for
 from tdfe_xr.methods.linear.nesting import Nesting
+from tdfe_xr.methods.linear.solver import Solver
 from tdfe_xr.methods.significance import Scores, Scoring, Settings, score_together
 from tdfe_xr.methods.transform import GIVEN, RATIOS, Transform, fit_transform
 
@@ -31,26 +35,36 @@ def score(
     return score_together([scoring(rows, sample, model, transform, settings, trend=trend)])[0]
 
 
-def sample_of(rows: Rows, has_signal: np.ndarray) -> Tile:
-    """The rows that the shared parts are fitted on."""
+class Sample(NamedTuple):
+    """The rows that the shared parts are fitted on, and their numbers."""
+
+    tile: Tile
+    rows: np.ndarray
+
+
+def sample_of(rows: Rows, has_signal: np.ndarray) -> Sample:
+    """A bounded number of the rows that have signal."""
     candidates = np.flatnonzero(has_signal)
     most = int(np.clip(constants.FIT_VALUES // rows.shape[1], *constants.FIT_ROWS))
-    return scan(rows, pick=candidates[scattered(len(candidates), most)], label="Fitting the noise").picked
+    candidates = candidates[scattered(len(candidates), most)]
+    return Sample(scan(rows, pick=candidates, label="Fitting the noise").picked, candidates)
 
 
 def scoring(
-    rows: Rows, sample: Tile, model: Model, transform: Transform, settings: Settings, *, trend: bool = True
+    rows: Rows, sample: Sample, model: Model, transform: Transform, settings: Settings, *, trend: bool = True
 ) -> Scoring:
     """The pass that gives every feature its score, effect, standard error and mean signal.
 
     ``trend`` lets the noise depend on the mean.
     """
     _check(model, settings)
-    observer, is_plain = _fit_observer(sample, model, transform), settings.hidden_factors == 0
-    observed = observer(sample)
+    observer, is_plain = _fit_observer(sample.tile, model, transform), settings.hidden_factors == 0
+    observed = observer(sample.tile)
     model = with_fitted_ratios(model, observed)
+    if model.is_fitted:
+        model = replace(model, precisions=_precisions(model, observed, sample.rows, is_plain))
     solver = model.solver
-    rotated = _testable_by_mean(rotate(observed, solver, trend))
+    rotated = _testable_by_mean(rotate(observed, model, sample.rows, trend))
 
     prior, variance = _moderated(rotated, is_plain)
     if transform.takes_logs and transform.factors_from != GIVEN:
@@ -58,7 +72,7 @@ def scoring(
         find = common_shift if transform.factors_from == RATIOS else nearest_peak
         shift = find(rotated.along, variance.value)
         centred = model.contrasts - model.contrasts.mean(axis=0)
-        observer = replace(observer, offsets=centred @ solver.to_effects @ shift)
+        observer = replace(observer, offsets=model.spread(centred) @ solver.to_effects @ shift)
         rotated = rotated._replace(along=rotated.along - shift)
     if borrowing := None if is_plain else fit_borrowing(rotated):
         rotated = borrowing.rescale(rotated)
@@ -67,7 +81,8 @@ def scoring(
     statistic = Statistic(prior) if is_plain else statistic
 
     # Even pure noise varies most along a direction that was fitted to it, by the Marchenko-Pastur edge.
-    overfit = 1 + np.sqrt(model.df / len(rotated.means)) if model.is_fitted else 1.0
+    is_circular = model.overfit == np.inf
+    overfit = 1.0 if is_circular else model.overfit or 1 + np.sqrt(model.df / len(rotated.means))
     trust = [] if statistic.hidden is None else statistic.hidden.trust.tolist()
     record = {
         **model.record,
@@ -83,11 +98,30 @@ def scoring(
 
     def finish(columns: Columns) -> null.CalibratedScores:
         directions, df = model.directions(rows.shape[1]), columns.pop(_DF)
-        return null.CalibratedScores(columns, directions, solver.n_directions, record, df, lead, exponent)
+        return null.CalibratedScores(
+            columns, directions, solver.n_directions, record, df, lead, exponent, is_circular
+        )
 
     visit = partial(in_small_tiles, _Scorer(observer, model, borrowing, statistic, trend, overfit))
     specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.EFFECT_SE, schema.MEAN, _DF), rows.float_dtype)
     return Scoring(rows, visit, specs, finish)
+
+
+def _precisions(model: Model, observed: Observed, rows: np.ndarray, is_plain: bool) -> np.ndarray:
+    """A component turns toward the noisiest samples, so each must be weighed by its own noise."""
+    size = len(model.contrasts)
+    if is_plain:
+        return np.ones(size)
+    seen = np.ones(observed.values.shape, bool) if observed.weights is None else observed.weights > 0
+    values = observed.values * (1 if observed.weights is None else np.sqrt(observed.weights))
+    values = noise.double_centred(np.where(seen, values, np.nan)[observed.testable])
+    folds = (rows if model.folds is None else model.folds.of_rows[rows])[observed.testable] % held_out.FOLDS
+    absorbed = model.nesting.absorbed
+    nuisance = model.nuisance if absorbed is None else np.hstack([indicators(absorbed), model.nuisance])
+    parts = noise.fit_noise(
+        [noise.Part(values, np.arange(size), folds)], nuisance, constants.MOST_FACTORS
+    ).parts
+    return np.median(parts[0].variances) / parts[0].variances if parts else np.ones(size)
 
 
 def _moderated(rotated: Rotated, one_df: bool) -> tuple[Prior, Variance]:
@@ -132,13 +166,15 @@ def _fit_observer(sample: Tile, model: Model, transform: Transform) -> Observer:
     ):
         refitted = fit_transform(sample.values[:, model.samples], transform.kind).size_factors
         factors = refitted * np.exp(np.log(factors).mean())
-    observer = Observer(model, replace(transform, size_factors=factors))
+    observer = Observer(model.samples, replace(transform, size_factors=factors), pool=model.pool)
     if transform.kind != schema.METHYLATION or sample.depth is None:
         return observer
     absorbed = model.nesting.absorbed
     fixed = solver_for(
         model.nuisance, model.contrasts, Nesting() if absorbed is None else Nesting((absorbed,), (np.inf,))
     )
+    if model.pool is not None:
+        fixed = Solver(indicators(model.pool.parts), model.spread(model.contrasts))
     levels = np.clip(sample.values[:, model.samples] / transform.full_level, 0, 1)
     dispersion = fit_dispersion(levels, sample.depth[:, model.samples], fixed)
     return replace(observer, dispersion=dispersion)
@@ -165,7 +201,7 @@ class _Scorer:
 
     def __call__(self, tile: Tile, out: Columns) -> None:
         observed = self.observe(tile)
-        rotated = rotate(observed, self.model.solver, self.trend)
+        rotated = rotate(observed, self.model, slice(tile.start, tile.start + len(tile.values)), self.trend)
         rotated = rotated if self.borrowing is None else self.borrowing.rescale(rotated)
         t, df, effect, error = self.statistic(rotated)
         if self.model.profile is not None:

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdfe_xr.methods.calibrated.observations import Observed
+from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.linear.solver import RowFit, Solver
 
 
@@ -50,18 +51,18 @@ class Rotated(NamedTuple):
         return Rotated(*(part[index] if np.ndim(part) else part for part in parts))
 
 
-def rotate(observed: Observed, solver: Solver, trend: bool) -> Rotated:
-    """Fit every row by weighted least squares. Without ``trend``, all rows are given one mean."""
-    fit = solver.fit(observed.values, observed.weights, with_fitted=observed.reads is not None)
+def rotate(observed: Observed, model: Model, rows: Any, trend: bool) -> Rotated:
+    """Fit these rows by weighted least squares. Without ``trend``, all rows are given one mean."""
+    fit = model.fit(rows, observed.values, observed.weights, with_fitted=observed.reads is not None)
     fit.along[~(observed.testable & (fit.df > 0))] = np.nan
     means, other = observed.means * trend, (fit.other_squares, fit.other_df)
     rotated = Rotated(fit.along, fit.residuals, fit.df, means, fit.effects, fit.unit, fit.weights, *other)
     if observed.reads is not None:
-        return _as_binomial(rotated, observed, fit)
+        return _as_binomial(rotated, observed, fit, model.is_fitted)
     if (levels := observed.levels) is None:
         return rotated
     level_per_m = np.sqrt(sum_of_squares(levels.values) / np.maximum(sum_of_squares(observed.values), 1e-300))
-    effects = solver.fit(levels.values, levels.weights).effects
+    effects = model.fit(rows, levels.values, levels.weights).effects
     return rotated._replace(effects=effects, unit=fit.unit * level_per_m)
 
 
@@ -70,7 +71,7 @@ def sum_of_squares(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _as_binomial(rotated: Rotated, observed: Observed, fit: RowFit) -> Rotated:
+def _as_binomial(rotated: Rotated, observed: Observed, fit: RowFit, has_precisions: bool) -> Rotated:
     weights, means = observed.weights, observed.means[:, None]
     assert weights is not None and observed.reads is not None
     total = np.maximum(weights @ np.ones(weights.shape[1]), 1e-300)
@@ -84,7 +85,7 @@ def _as_binomial(rotated: Rotated, observed: Observed, fit: RowFit) -> Rotated:
     coin_variance = np.einsum("ij,ij->i", weights, full * (1 - full)) / total
     coin_sd = np.sqrt(np.maximum(coin_variance, 1e-300))
     squares = sum_of_squares(rotated.along)
-    if np.any(fit.other_df):  # b then weighs the samples otherwise than the deviance does
+    if has_precisions or np.any(fit.other_df):  # b then weighs the samples otherwise than the deviance does
         squares = np.einsum("ij,ij->i", weights, np.square(fit.fitted - fit.fitted_without))
     # Rounding can leave no deviance beside a tiny effect.
     effect_sd = np.maximum(np.sqrt(squares / np.maximum(deviance, 1e-9)), coin_sd)

@@ -2,16 +2,24 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdfe_xr.methods.linear.columns import basis, crossed, first_members, residual, within_groups
 from tdfe_xr.methods.linear.nested import solver_for
 from tdfe_xr.methods.linear.nesting import Nesting
-from tdfe_xr.methods.linear.solver import Solver
+from tdfe_xr.methods.linear.pool import Pool
+from tdfe_xr.methods.linear.solver import RowFit, Solver, joined
 
 _TRIES = 10  # draws for each shuffle asked, before a small design is taken to have no more
+
+
+class Folds(NamedTuple):
+    """Each row's fold, and the model that each fold is tested with."""
+
+    of_rows: np.ndarray
+    models: list[Any]
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,10 @@ class Model:
     ``nuisance`` is orthonormal, and free of the units that ``nesting`` absorbs. Labels could be swapped
     between samples of the same ``blocks``. ``groups`` numbers the groups that are compared, if any.
     Several effects are reported as the range of ``profile`` times them. ``record`` is the model in words.
+
+    A component ``is_fitted``, and its scores are inflated by ``overfit``. That is None unless the tested
+    features were held out, and infinite if the component is theirs alone. With a ``pool``, the columns are
+    over its units, and not over the samples.
     """
 
     samples: np.ndarray
@@ -30,12 +42,41 @@ class Model:
     nesting: Nesting = field(default_factory=Nesting)
     groups: np.ndarray | None = None
     profile: np.ndarray | None = None
-    is_fitted: bool = False  # whether the tested direction came from the data themselves
+    is_fitted: bool = False
+    overfit: float | None = 1.0
+    pool: Pool | None = None
+    folds: Folds | None = None
+    precisions: np.ndarray | None = None
     record: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def solver(self) -> Solver:
-        return solver_for(self.nuisance, self.contrasts, self.nesting)
+        return solver_for(self.nuisance, self.contrasts, self.nesting, self.precisions)
+
+    @cached_property
+    def _fold_solvers(self) -> list[Solver]:
+        models = self.folds.models if self.folds else []
+        return [solver_for(own.nuisance, own.contrasts, self.nesting, self.precisions) for own in models]
+
+    def fit(
+        self, rows: Any, values: np.ndarray, weights: np.ndarray | None, with_fitted: bool = False
+    ) -> RowFit:
+        """`Solver.fit` for the values of these rows, each with the model of its fold."""
+        if self.folds is None:
+            return self.solver.fit(values, weights, with_fitted)
+        runs = [np.flatnonzero(self.folds.of_rows[rows] == fold) for fold in range(len(self._fold_solvers))]
+        fits = [
+            solver.fit(values[run], None if weights is None else weights[run], with_fitted)
+            for solver, run in zip(self._fold_solvers, runs, strict=True)
+            if len(run)
+        ]
+        back = np.argsort(np.concatenate(runs))
+        parts: tuple[Any, ...] = joined(fits)
+        return RowFit(*(part[back] if np.ndim(part) else part for part in parts))
+
+    def spread(self, columns: np.ndarray) -> np.ndarray:
+        """The model's columns over its samples."""
+        return columns if self.pool is None else self.pool.spread(columns)
 
     @property
     def df(self) -> float:
@@ -54,7 +95,9 @@ class Model:
 
     def directions(self, total: int) -> np.ndarray:
         """The unit directions in sample space that are tested; a single one points up its effect."""
-        vectors, triangle = np.linalg.qr(self.over_samples(self.beyond_nuisance(self.contrasts), total))
+        vectors, triangle = np.linalg.qr(
+            self.over_samples(self.spread(self.beyond_nuisance(self.contrasts)), total)
+        )
         return vectors * np.sign(np.diagonal(triangle))
 
     def relabelled(self, order: np.ndarray) -> "Model":

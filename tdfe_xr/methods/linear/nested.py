@@ -18,17 +18,30 @@ from tdfe_xr.methods.linear.solver import SWEEP_VALUES, Cholesky, RowFit, Solver
 _NEGLIGIBLE_SHARE = 0.01  # of the tested direction, in a stratum that is then not counted
 
 
-def solver_for(nuisance: np.ndarray, contrasts: np.ndarray, nesting: Nesting) -> Solver:
+def solver_for(
+    nuisance: np.ndarray, contrasts: np.ndarray, nesting: Nesting, precisions: np.ndarray | None = None
+) -> Solver:
     """The solver of this design."""
-    return NestedSolver(nuisance, contrasts, nesting) if nesting.units else Solver(nuisance, contrasts)
+    return (
+        NestedSolver(nuisance, contrasts, nesting, precisions)
+        if nesting.units
+        else Solver(nuisance, contrasts, precisions)
+    )
 
 
 class NestedSolver(Solver):
     """Its residuals are those of the narrowest stratum that bears on the effect, and of all wider ones."""
 
-    def __init__(self, nuisance: np.ndarray, contrasts: np.ndarray, nesting: Nesting) -> None:
-        self.nesting, self._even = nesting, Splitter(nesting, np.ones((len(contrasts), 1)))
-        super().__init__(nuisance, contrasts)
+    def __init__(
+        self,
+        nuisance: np.ndarray,
+        contrasts: np.ndarray,
+        nesting: Nesting,
+        precisions: np.ndarray | None = None,
+    ) -> None:
+        weights = np.ones(len(contrasts)) if precisions is None else precisions
+        self.nesting, self._even = nesting, Splitter(nesting, weights[:, None])
+        super().__init__(nuisance, contrasts, precisions)
 
     def _describe(self) -> None:
         strata = self.nesting.strata
@@ -38,7 +51,8 @@ class NestedSolver(Solver):
         self._shares = np.array([[squares[stratum, -self.n_directions :].sum()] for stratum in strata])
         self._shares /= self.n_directions
         self._dfs = self._even.ranks() - np.array([[squares[stratum].sum()] for stratum in strata])
-        self._first = int(np.argmax(self._shares >= _NEGLIGIBLE_SHARE))
+        # A component differs a little between folds, whose residuals must yet be alike in shape.
+        self._first = int(np.argmax(self._shares >= _NEGLIGIBLE_SHARE)) if self.precisions is None else 0
         self._kept = slice(strata[self._first].start, None)
 
         counted = self._counted(self._shares, self._dfs)

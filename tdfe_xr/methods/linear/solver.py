@@ -70,15 +70,20 @@ class Solver:
 
     The arrays that describe it have one row for each residual: the orthonormal ``basis``, the tested columns
     as ``labels``, and the ``residual_shares`` of a value's variance that stay in its residual.
+    ``precisions`` are weights that the samples have in every row.
     """
 
-    def __init__(self, nuisance: np.ndarray, contrasts: np.ndarray) -> None:
+    def __init__(
+        self, nuisance: np.ndarray, contrasts: np.ndarray, precisions: np.ndarray | None = None
+    ) -> None:
+        self.precisions = precisions
         self.design, self.n_directions = np.hstack([nuisance, contrasts]), contrasts.shape[1]
         self.labels = contrasts
         self._describe()
 
     def _describe(self) -> None:
-        self.basis, self.to_coefficients = orthonormalised(self.design)
+        roots = 1.0 if self.precisions is None else np.sqrt(self.precisions)[:, None]
+        self.basis, self.to_coefficients = orthonormalised(self.design * roots)
         self.df: float = len(self.design) - self.design.shape[1]
         self.residual_shares = np.maximum(1 - np.square(self.basis).sum(axis=1), 0)
 
@@ -98,6 +103,10 @@ class Solver:
 
     def fit(self, values: np.ndarray, weights: np.ndarray | None, with_fitted: bool = False) -> RowFit:
         """Fit rows that have no NaN. Rows of weight 1 share one solution."""
+        if self.precisions is not None:
+            weights = (
+                np.tile(self.precisions, (len(values), 1)) if weights is None else weights * self.precisions
+            )
         if weights is None:
             return self._fit_even(values, with_fitted)
         uneven = np.flatnonzero((weights != 1) @ np.ones(weights.shape[1]))
@@ -105,7 +114,7 @@ class Solver:
         if len(uneven) == len(values):
             pieces = [slice(at, at + step) for at in range(0, len(values), step)]
             fits = [self._fit_uneven(values[rows], weights[rows], with_fitted) for rows in pieces]
-            return fits[0] if len(fits) == 1 else RowFit(*map(_joined, zip(*fits, strict=True)))
+            return fits[0] if len(fits) == 1 else joined(fits)
         fit = RowFit(*(_for_each_row(part, len(values)) for part in self._fit_even(values, with_fitted)))
         fit = fit._replace(weights=np.ones(fit.residuals.shape))
         for at in range(0, len(uneven), step):
@@ -162,5 +171,10 @@ def _for_each_row(part: Any, rows: int) -> Any:
     return part if part is None or np.ndim(part) else np.full(rows, part, float)
 
 
-def _joined(parts: tuple[Any, ...]) -> Any:
+def _stacked(parts: tuple[Any, ...]) -> Any:
     return np.concatenate(parts) if np.ndim(parts[0]) else parts[0]
+
+
+def joined(fits: list[RowFit]) -> RowFit:
+    """The fits of several runs of rows, all of which had weights, as one."""
+    return RowFit(*map(_stacked, zip(*fits, strict=True)))

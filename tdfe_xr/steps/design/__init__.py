@@ -8,22 +8,21 @@
 ``units``       Which annotations are donors, and which numbers are ids
 ``reading``     All terms of the model, from keywords, a formula and a tensor's modes alike
 ``building``    The model of those terms
+``pooling``     That of a tensor's donor component, which has one value a donor
 ``words``       A recorded question and model, as a summary tells them
 ==============  ===========================================================================
 """
 
 from functools import partial
 
-import xarray as xr
-
-from tdfe_xr import schema
 from tdfe_xr.methods.choice import Choice
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.steps import duplicates
 from tdfe_xr.steps.design.building import built
+from tdfe_xr.steps.design.pooling import pooled
 from tdfe_xr.steps.design.question import Block, Component, Contrast, Question
-from tdfe_xr.steps.design.reading import Roles, Samples, read_contrast, read_direction
-from tdfe_xr.steps.labelled.labels import design_table
+from tdfe_xr.steps.design.reading import Samples, read_contrast, read_direction
+from tdfe_xr.steps.labelled.roles import mode_roles
 from tdfe_xr.steps.stored.fit import Fit
 
 __all__ = ["Block", "Component", "Contrast", "Question", "model_for"]
@@ -37,16 +36,19 @@ def model_for(fit: Fit, question: Question, choice: Choice | None = None) -> Mod
         read = partial(read_direction, question, choice)
     else:
         return None
-    samples = partial(Samples, design_table(fit.x), _mode_roles(fit.x), fit.loadings)
+    if (
+        choice is not None
+        and question.component is not None
+        and question.within
+        and not fit.method.models_noise
+    ):
+        raise ValueError(
+            "The published method takes within= with contrast=. With component=, name a vector for that mode."
+        )
+    samples = partial(Samples, fit.table, mode_roles(fit.x), fit.loadings)
     reading = read(samples(fit.present))
     if (copies := duplicates.surplus(fit, reading.samples)).any():
         reading = read(samples(fit.present & ~copies))
-    model = built(reading, finds_block=question.block is None and fit.method.models_noise)
+    model = pooled(reading, choice, fit.unit_mode) if choice and fit.method.models_noise else None
+    model = model or built(reading, finds_block=question.block is None and fit.method.models_noise)
     return model if question.shuffle is None else model.relabelled(question.shuffle)
-
-
-def _mode_roles(x: xr.DataArray) -> Roles:
-    """Each sample mode of a tensor, with the role that fold gave it. A matrix has none."""
-    coords = x.coords.variables
-    modes = x.dims[1:] if x.ndim > 2 else ()
-    return {str(dim): coords[dim].attrs.get(schema.ROLE) if dim in coords else None for dim in modes}

@@ -22,6 +22,7 @@ from tdfe_xr.steps.design import units
 from tdfe_xr.steps.design.reading import Reading
 from tdfe_xr.steps.design.terms import Term, columns_of, key_of, name_of, product, untested_columns
 from tdfe_xr.steps.labelled.labels import levels_of
+from tdfe_xr.steps.labelled.roles import names_units
 
 _FEWEST_ABSORBED = 5  # groups, below which their columns are as quick; the results are the same
 
@@ -36,7 +37,7 @@ def built(reading: Reading, finds_block: bool) -> Model:
     model = _model(reading, terms, block)
     if block is None and finds_block and (found := _found_block(reading, model)):
         block, model = found, _model(reading, terms, found)
-    record = _record(reading, terms, block, model) | {"block_found": found}
+    record = record_of(reading, terms, block, model) | {"block_found": found}
     return replace(_with_known_groups(reading, model, block), record=record)
 
 
@@ -68,7 +69,7 @@ def _model(reading: Reading, terms: list[Term], block: str | None) -> Model:
         if (term or absorbed is None) and basis(residual(tested, nuisance)).shape[
             1
         ] < reading.contrasts.shape[1]:
-            raise ValueError(_confounding(reading, term))
+            raise ValueError(confounding(reading, term))
 
     # Shuffled labels keep to the groups of the other terms, as far as these hold whole units.
     movers = nesting.units[0] if nesting.n_random else np.arange(len(tested))
@@ -86,6 +87,7 @@ def _model(reading: Reading, terms: list[Term], block: str | None) -> Model:
         reading.compared if reading.are_groups else None,
         _profile(reading),
         is_fitted=not reading.tested,
+        overfit=1.0 if reading.tested else None,
     )
 
 
@@ -106,14 +108,14 @@ def _nesting(reading: Reading, groupings: list[np.ndarray], block: str | None) -
     return Nesting((*levels, widest), (*[1.0] * len(levels), np.inf))
 
 
-def _confounding(reading: Reading, term: Term) -> str:
+def confounding(reading: Reading, term: Term) -> str:
     if not term or key_of(term) <= key_of(reading.tested):
         return (
             f"{name_of(reading.tested) or 'The component'!r} cannot be tested, because some combination of "
             "its levels has no samples. Compare named levels that all have some."
         )
     remedy = "Leave it out, or add samples that separate them."
-    if units.names_units(name_of(term)):
+    if names_units(name_of(term)):
         remedy = "Each compared group needs several of them."
     elif len(term) > 1:
         remedy = "Some combination of its levels has no samples. Leave out that interaction."
@@ -172,7 +174,7 @@ def _with_known_groups(reading: Reading, model: Model, block: str | None) -> Mod
     return wider if is_apart and wider.df > 0 else model
 
 
-def _record(reading: Reading, terms: list[Term], block: str | None, model: Model) -> dict[str, Any]:
+def record_of(reading: Reading, terms: list[Term], block: str | None, model: Model) -> dict[str, Any]:
     names = [name for term in reading.terms for factor in term for name in factor.annotations]
     record: dict[str, Any] = {
         "terms": [term[0].described() if len(term) == 1 else name_of(term) for term in terms],

@@ -14,7 +14,10 @@ Block = str | Literal[False] | None
 
 @dataclass(frozen=True)
 class Question:
-    """``shuffle`` gives each sample another's tested labels, as `Model.relabelled` takes it."""
+    """``shuffle`` gives each sample another's tested labels, as `Model.relabelled` takes it.
+
+    With ``tests_own``, a layer is tested even on a component that it shares with no other.
+    """
 
     contrast: tuple[Any, ...] | None = None
     component: Any = None
@@ -24,6 +27,7 @@ class Question:
     interaction: tuple[Any, ...] | None = None
     design: str | None = None
     shuffle: np.ndarray | None = None
+    tests_own: bool = False
 
     @classmethod
     def of(
@@ -48,9 +52,7 @@ class Question:
                 f"design takes a formula as text, such as '~ batch + group', not {type(design)}."
             )
         within = dict(within or {})
-        if contrast is None and within and design is None:
-            if component is not None:
-                raise ValueError("within= goes with contrast=. With component=, name a vector for that mode.")
+        if contrast is None and component is None and within and design is None:
             contrast = within.popitem()  # alone, it asks for what is specific to that level
         if interaction is not None and contrast is None:
             raise ValueError("interaction= asks whether a contrast's effect differs. Give contrast= too.")
@@ -71,7 +73,7 @@ class Question:
         return cls.of(**asked | {"block": asked["block"] or record.get("block_found") or False})
 
 
-KEYWORDS = tuple(item.name for item in fields(Question) if item.name != "shuffle")
+KEYWORDS = tuple(item.name for item in fields(Question) if item.name not in ("shuffle", "tests_own"))
 
 
 def _comparison(what: str, given: Any) -> tuple[Any, ...] | None:

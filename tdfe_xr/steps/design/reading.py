@@ -1,6 +1,5 @@
 """A model's terms, from keywords, a formula and a tensor's modes alike."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,8 +15,7 @@ from tdfe_xr.steps.design.formula import Expression, parsed
 from tdfe_xr.steps.design.question import Question
 from tdfe_xr.steps.design.terms import Factor, Term, expanded, margins, product
 from tdfe_xr.steps.labelled.labels import column_of, is_numeric, levels_of
-
-Roles = Mapping[str, str | None]
+from tdfe_xr.steps.labelled.roles import Roles, names_ids
 
 
 class Samples(NamedTuple):
@@ -91,15 +89,23 @@ def read_contrast(question: Question, samples: Samples) -> Reading:
 
 def read_direction(question: Question, choice: Choice, samples: Samples) -> Reading:
     """The terms of a test along chosen vectors."""
-    used = samples.present
-    contrasts = choice.comparisons[used] - choice.comparisons[used].mean(axis=0)
-    if contrasts.shape[1] == 1:
-        # Scaled so that the effect is the direction's high side less its low side.
-        contrasts = contrasts * np.abs(contrasts).sum() / (2 * (contrasts**2).sum())
+    used = comparison.compared_samples([], question.within, samples.table, samples.present)
+    contrasts = as_contrasts(choice.comparisons[used])
     reading = Reading(samples.table[used], np.flatnonzero(used), samples.loadings[used], contrasts)
     reading.varying = choice.varying
     reading.known = [mode for mode in choice.varying if samples.roles.get(mode) == schema.FACTOR]
-    return _with_terms(reading, question, samples, choice.varying, parsed(question.design or ""))
+    compared = [*choice.varying, *question.within]
+    return _with_terms(reading, question, samples, compared, parsed(question.design or ""))
+
+
+def as_contrasts(directions: np.ndarray) -> np.ndarray:
+    """Centred, and if there is one, scaled so that the effect is its high side less its low side."""
+    contrasts = directions - directions.mean(axis=0)
+    if not len(contrasts) or not np.ptp(contrasts, axis=0).all():
+        raise ValueError("The component is the same in all of these samples. Name another, or other samples.")
+    if contrasts.shape[1] > 1:
+        return contrasts
+    return contrasts * np.abs(contrasts).sum() / (2 * (contrasts**2).sum())
 
 
 def _labels_of(factor: Factor, table: pd.DataFrame) -> np.ndarray:
@@ -109,7 +115,7 @@ def _labels_of(factor: Factor, table: pd.DataFrame) -> np.ndarray:
 
 
 def _in_formula(column: pd.Series) -> Factor:
-    is_trend = is_numeric(column) and not (units.names_ids(str(column.name)) and units.are_whole(column))
+    is_trend = is_numeric(column) and not (names_ids(str(column.name)) and units.are_whole(column))
     return Factor.of_numbers(column) if is_trend else Factor.of_groups(column)
 
 
@@ -180,7 +186,7 @@ def _covariate(reading: Reading, name: str, whole_table: pd.DataFrame) -> Factor
             could_be = units.are_replicates(name, groups.codes, reading.labels, reading.are_groups)
         else:
             could_be = groups.n_groups + reading.contrasts.shape[1] < len(column)
-        if could_be or units.names_ids(name):
+        if could_be or names_ids(name):
             return groups
     return Factor.of_numbers(column)
 

@@ -6,7 +6,6 @@ the trace of P log(1 + K / median eigenvalue), in standard deviations of its val
 keeps a strong unrelated factor, such as the cell type, from hiding the donors.
 """
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,29 +27,10 @@ from tdfe_xr.methods.linear.columns import (
     varying,
 )
 from tdfe_xr.steps.labelled.labels import is_numeric, levels_of
+from tdfe_xr.steps.labelled.roles import names_ids, names_quantity, names_subjects, names_units
 
 TOGETHER = 2.0  # standard deviations; ablated in benchmarks/designs.py
 _MOST_COMPONENTS = 512  # a bound on work, for cells
-
-# Data cannot tell a donor from a tissue when both occur in every group, nor an age from an id. Names can.
-_SUBJECTS = "donor|patient|subject|individual|participant|person|animal|mouse|rat|sample|specimen|biopsy"
-_UNITS = f"{_SUBJECTS}|library|orig.ident|(bio(logical)?.?)?rep(licate)?"
-_BATCHES = "batch|block|cage|chip|cluster|family|flowcell|lane|litter|pair|plate|pool|run|site|slide|.*id"
-_QUANTITIES = re.compile(r"(?<![a-z])(age|years?|bmi|weight|height|rin|pmi|score)(?![a-z])")
-
-
-def _is_called(name: str, words: str) -> bool:
-    return bool(re.fullmatch(rf"({words})s?[\W_]*(id|name|no|nr|num|number|code)?", name.casefold()))
-
-
-def names_units(name: str) -> bool:
-    """Whether an annotation is called as donors, samples or replicates are."""
-    return _is_called(name, _UNITS)
-
-
-def names_ids(name: str) -> bool:
-    """Whether an annotation is called as something that is numbered, not measured."""
-    return _is_called(name, f"{_UNITS}|{_BATCHES}") and not re.search(r"(?<=[a-z]{2})id$", name)
 
 
 @dataclass(frozen=True)
@@ -86,7 +66,7 @@ def are_whole(column: pd.Series) -> bool:
 def are_ids(column: pd.Series, of_all_samples: pd.Series, loadings: np.ndarray, tested: np.ndarray) -> bool:
     """Whether a numeric covariate numbers groups, rather than measures something."""
     name, counts = str(column.name), column.value_counts()
-    if not are_whole(column) or counts.max() == 1 or _QUANTITIES.search(name.casefold()):
+    if not are_whole(column) or counts.max() == 1 or names_quantity(name):
         return False
     numbers = np.unique(of_all_samples.dropna().to_numpy(float))
     if names_ids(name) or (numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()):
@@ -111,9 +91,7 @@ def groupings_of(table: pd.DataFrame, skipped: Collection[str]) -> dict[str, np.
     """The annotations that put some samples together and not all. A sample that lacks one is on its own."""
     found = {}
     for name, column in table.items():
-        is_measured = is_numeric(column) and (
-            not are_whole(column) or _QUANTITIES.search(str(name).casefold())
-        )
+        is_measured = is_numeric(column) and (not are_whole(column) or names_quantity(str(name)))
         if name not in skipped and not is_measured and 1 < column.nunique() < column.count():
             codes = levels_of(column)[0]
             found[str(name)] = crossed(np.where(codes < 0, len(codes) + np.arange(len(codes)), codes))
@@ -147,7 +125,7 @@ def clearest(candidates: dict[str, np.ndarray], residuals: Residuals, widths: di
     """The block, if some samples belong together: the widest unit by name, or else the clearest."""
     scores = {name: residuals.togetherness(groups) for name, groups in candidates.items()}
     passed = [name for name, score in scores.items() if score > TOGETHER]
-    if named := [name for name in passed if _is_called(name, _SUBJECTS)]:
+    if named := [name for name in passed if names_subjects(name)]:
         return min(named, key=widths.__getitem__)
     return max(passed, key=scores.__getitem__, default=None)
 
@@ -157,7 +135,7 @@ def warn_of_single_units(
 ) -> None:
     """Say so where each compared group is one donor."""
     for name in names:
-        if _is_called(name, _SUBJECTS) and are_same(compared, groupings[name]):
+        if names_subjects(name) and are_same(compared, groupings[name]):
             warn(
                 f"Each compared group is a single {name}, so the features that differ may differ only "
                 "between these. Add more of them, or pass block=False if they are what you mean to compare."

@@ -30,7 +30,11 @@ def describe_test(asked: Record) -> str | None:
     text = describe_contrast(asked["contrast"]) if asked["contrast"] else asked.get("tested_term")
     if asked.get("interaction"):
         text = f"{text}, by {describe_contrast(asked['interaction'])}"
-    return text and text + "".join(f", within {name} {level}" for name, level in asked["within"].items())
+    return text and text + describe_within(asked)
+
+
+def describe_within(asked: Record) -> str:
+    return "".join(f", within {name} {level}" for name, level in asked["within"].items())
 
 
 def describe_question(asked: Record, kind: str) -> dict[str, str]:
@@ -42,6 +46,9 @@ def describe_question(asked: Record, kind: str) -> dict[str, str]:
         fit = "" if asked["fit"] is None else f"; fit {asked['fit']:.2f}"
         feature = f"; feature component {asked['feature_component']}" if "feature_component" in asked else ""
         lines["Components"] = f"{asked['chosen_component']}{feature}{fit}"
+        if not test:
+            lines["Components"] += describe_within(asked)
+            lines |= _describe_component(asked)
     if asked.get("terms"):
         lines["Model"] = " + ".join(asked["terms"])
     if "residual_df" in asked:
@@ -59,12 +66,30 @@ def describe_question(asked: Record, kind: str) -> dict[str, str]:
     return lines
 
 
+def _describe_component(asked: Record) -> dict[str, str]:
+    lines = {}
+    if asked.get("is_constant"):
+        lines["Note"] = (
+            "a constant component compares no samples, and finds the signal that all of them share"
+        )
+        if asked["statistic"] == schema.PUBLISHED:
+            lines["Note"] += "; padj is then a ranking, not an error rate"
+    if layers := asked.get("layers_with_component"):
+        lines["Shared"] = f"by {', '.join(layers)}" if layers[1:] else f"no, it is the own of {layers[0]}"
+    if asked.get("held_out") == "layer":
+        lines["Held out"] = "this layer is tested on the other layers' pattern"
+    elif asked.get("held_out"):
+        lines["Held out"] = "each tenth of the features is tested on the others' vector"
+        lines["Held out"] += "" if asked["above_noise"] else "; the component does not exceed noise"
+    return lines
+
+
 def _describe_unit(asked: Record) -> str:
     count, paired = asked["n_units"], asked["n_paired"]
     where = "between them" if not paired else "within them" if paired == count else f"within {paired} of them"
-    text = (
-        f"{asked['unit']} ({count}), compared {where}; samples correlate at {asked['block_correlation']:.2f}"
-    )
+    text = f"{asked['unit']} ({count}), compared {where}"
+    if asked["block_correlation"] is not None:
+        text += f"; samples correlate at {asked['block_correlation']:.2f}"
     return text + "; found in the residuals (block=False turns that off)" * bool(asked["block_found"])
 
 

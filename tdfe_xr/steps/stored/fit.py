@@ -1,19 +1,25 @@
 """A result as one typed object, which a step reads once and hands down."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.engine import hosvd
-from tdfe_xr.engine.blocks import Rows
+from tdfe_xr.engine.blocks import Rows, Tile
 from tdfe_xr.engine.checksums import PROBES, Checksums, Sums
+from tdfe_xr.methods.components.completion import Completion, complete, mode_gram
 from tdfe_xr.methods.factorize import Decomposed, Preparation
 from tdfe_xr.methods.interface import METHODS, Method
 from tdfe_xr.methods.transform import GIVEN, RATIOS, Transform
-from tdfe_xr.steps.labelled.labels import sample_table
+from tdfe_xr.steps.labelled.labels import design_table, sample_table
+from tdfe_xr.steps.labelled.roles import grid_of, unit_mode
 from tdfe_xr.steps.stored import state
 
 
@@ -30,6 +36,14 @@ class Fit:
         }
         self.present: np.ndarray = self.per_sample[schema.PRESENT]
         self.loadings: np.ndarray = self.per_sample[schema.LOADINGS]
+        self.unit_mode = unit_mode(self.x)
+        self.memo: dict[Any, Any] = {}  # what several questions of one step share
+
+    def alone(self) -> "Fit":
+        """A copy to hold in ``memo``, where the fit itself would make a cycle that keeps the data alive."""
+        other = copy(self)
+        other.memo = {}
+        return other
 
     @classmethod
     def fresh(cls, dataset: xr.Dataset) -> "Fit":
@@ -80,15 +94,80 @@ class Fit:
         return Decomposed(self.rows, has_signal, self.loadings, self.transform, preparation, sums)
 
     @cached_property
+    def table(self) -> pd.DataFrame:
+        """The samples' annotations."""
+        return design_table(self.x)
+
+    @cached_property
+    def decomposed(self) -> np.ndarray:
+        """The features that the components were found in."""
+        name = schema.DECOMPOSED if schema.DECOMPOSED in self.dataset.data_vars else schema.HAS_SIGNAL
+        return self.dataset.variables[name].values
+
+    @cached_property
+    def completion(self) -> Completion | None:
+        """What fills a tensor's absent cells. The published method leaves them at 0."""
+        if self.x.ndim < 3 or self.present.all() or not self.entry.get("fills_absent"):
+            return None
+        return complete(self.loadings @ self.loadings.T, grid_of(self.x, self.unit_mode), self.present)
+
+    @cached_property
+    def filled_loadings(self) -> np.ndarray:
+        return self.loadings if self.completion is None else self.completion.filled(self.loadings)
+
+    @property
+    def cells_of(self) -> Callable[[Tile], np.ndarray]:
+        """What turns a tile into the values that the components are of. Other rows are 0."""
+        return partial(_cells, self.arrays.preparation, self.decomposed, self.completion)
+
+    @cached_property
+    def roots(self) -> dict[str, np.ndarray]:
+        """Each sample mode's singular vectors times their values, before any rotation."""
+        modes = list(map(str, self.x.dims[1:]))
+        if len(modes) == 1:
+            return {modes[0]: self.loadings}
+        ranks = [self._label_ranks(mode) for mode in modes]
+        if self.completion is None:
+            return dict(
+                zip(modes, hosvd.mode_roots(self.loadings.reshape(*self.x.shape[1:], -1), ranks), strict=True)
+            )
+        gram = self.completion.expected(self.loadings @ self.loadings.T)
+        roots = [hosvd.gram_root(mode_gram(gram, grid_of(self.x, mode))) for mode in modes]
+        return {
+            mode: root * hosvd.signs(root, rank) for mode, root, rank in zip(modes, roots, ranks, strict=True)
+        }
+
+    @cached_property
     def vectors(self) -> dict[str, np.ndarray]:
         """Every unit vector of each sample mode."""
-        modes, roots = list(map(str, self.x.dims[1:])), [self.loadings]
-        if len(modes) > 1:
-            tensor = self.loadings.reshape(*self.x.shape[1:], -1)
-            roots = hosvd.mode_roots(tensor, [self._label_ranks(mode) for mode in modes])
-        return dict(zip(modes, map(hosvd.unit_columns, roots), strict=True))
+        vectors = {mode: hosvd.unit_columns(root) for mode, root in self.roots.items()}
+        return vectors | {self.unit_mode: turned(vectors[self.unit_mode], self.entry)}
+
+    @property
+    def sample_scores(self) -> np.ndarray:
+        """The samples on the feature components. A matrix's are rotated with its sample vectors."""
+        if self.x.ndim > 2 or not self.entry.get("rotated"):
+            return self.loadings
+        vectors = self.vectors[self.unit_mode]
+        return vectors * hosvd.lengths(self.loadings.T @ vectors)
 
     def _label_ranks(self, mode: str) -> np.ndarray | None:
         """Each label's alphabetical place, which breaks ties in signs whatever order the samples have."""
         labels = self.x.coords.variables.get(mode)
         return None if labels is None else np.argsort(np.argsort(labels.values.astype(str)))
+
+
+def turned(vectors: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
+    """The replicates' vectors after the rotation that a decomposition records, if any."""
+    if places := entry.get("rotated"):
+        vectors = vectors.copy()
+        vectors[:, places] = vectors[:, places] @ np.array(entry["rotation_matrix"])
+    return vectors
+
+
+def _cells(
+    preparation: Preparation, decomposed: np.ndarray, completion: Completion | None, tile: Tile
+) -> np.ndarray:
+    values = np.nan_to_num((preparation(tile)[0] - preparation.mean) / preparation.scale, copy=False)
+    values[~decomposed[tile.start : tile.start + len(values)]] = 0
+    return values if completion is None else completion.filled(values.T).T

@@ -1,0 +1,253 @@
+"""New samples or donors on a fitted decomposition."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.adapters.tree.components import patterns_of
+from tdfe_xr.adapters.tree.layers import as_labelled, layers_of, root_of
+from tdfe_xr.engine import hosvd
+from tdfe_xr.engine.blocks import Rows, scan, scattered, verify
+from tdfe_xr.messages import listing, warn
+from tdfe_xr.methods.components.projection import Equations, Projector, solved
+from tdfe_xr.methods.interface import METHODS
+from tdfe_xr.methods.transform import GIVEN, Transform, fit_transform
+from tdfe_xr.steps.components.table import shown_vectors
+from tdfe_xr.steps.decompose import given_size_factors
+from tdfe_xr.steps.fold import placed
+from tdfe_xr.steps.labelled.labels import as_coords, column_of, design_table, empty_cells, sample_table
+from tdfe_xr.steps.labelled.roles import grid_of, mode_roles
+from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.fit import Fit
+
+New: TypeAlias = xr.DataArray | xr.Dataset | ad.AnnData | pd.DataFrame
+_SURVEY_ROWS = 2**14
+_MOST_SHARED, _FEWEST_SHARED = 0.9, 0.1  # of the decomposed features: below these, a warning and an error
+
+
+def project(fit: xr.Dataset, new: New, *, size_factors: Any = None) -> xr.DataArray:
+    """The scores of new samples, or of a tensor's new donors, on the fitted components.
+
+    They are on the scale of the fit's vectors: one of its own samples gets back its entries.
+
+    Parameters
+    ----------
+    fit
+        The result of `decompose`, which may have been saved and loaded.
+    new
+        Values of the same kind as the fit's. Features are matched by id or by position on the genome. For a
+        tensor, the samples may be folded or not, need its modes as annotations, and may lack some cells. An
+        AnnData is read from the layer that the fit was.
+    size_factors
+        As for `decompose`, if the fit was given its own: on the scale of its ``size_factor``.
+
+    Returns
+    -------
+    xarray.DataArray
+        Samples or donors x their components, with the annotations that they have.
+
+    Examples
+    --------
+    >>> import tdfe_xr as tx
+    >>> x = tx.datasets.counts(2000)
+    >>> x[:, 2:].tdfe.decompose(n_components=3).tdfe.project(x[:, :2]).shape
+    (2, 3)
+    """
+    read, x = Fit.fresh(fit), as_labelled(new, state.after(fit, schema.DECOMPOSE).get("layer"))
+    table, mode = design_table(x), read.unit_mode
+    if read.x.ndim > 2 and mode_roles(read.x)[mode] == schema.UNPAIRED:  # a counter names no donors
+        vectors = hosvd.unit_columns(read.loadings[:, : fit.sizes[schema.component(str(read.x.dims[0]))]])
+        mode, counted, grid = schema.SAMPLE, str(read.x.dims[0]), np.arange(len(vectors))[:, None]
+    else:
+        vectors, counted, grid = shown_vectors(fit, mode), mode, grid_of(read.x, mode)
+    labels, parts = pd.Series(table.index), np.zeros(len(table), int)
+    if grid.shape[1] > 1:
+        labels, parts = column_of(table, mode), _parts_of(read, table)
+        if labels.isna().any():
+            raise ValueError(
+                f"Sample {listing(table.index[labels.isna()])} has no {mode!r}. Fill it in, or drop it."
+            )
+    equations, kept = _equations(read, x, grid, vectors, vectors, parts, size_factors)
+    units, names = pd.factorize(labels)
+    scores = solved(Equations(*(part[kept] for part in equations)), units[kept], len(names))
+    return _labelled(scores, mode, counted, names, sample_table(x)[~empty_cells(x)], units[~empty_cells(x)])
+
+
+def project_layers(
+    tree: xr.DataTree, new: xr.DataTree | Mapping[str, New], *, size_factors: Any = None
+) -> xr.DataArray:
+    """The scores of new samples on the components that the layers share.
+
+    Parameters
+    ----------
+    tree
+        After `decompose`, of layers that share samples.
+    new
+        A tree from `combine`, or data by layer name. A sample is placed by whichever layers it has.
+    size_factors
+        As for one array, by layer name.
+
+    Returns
+    -------
+    xarray.DataArray
+        Samples x components. Under the kernel strategy, one of the fit's samples gets back its entries.
+    """
+    patterns = patterns_of(tree)
+    if not patterns.on_samples:
+        raise ValueError(
+            "Cohorts that share features have no samples in common. Use tree[name].tdfe.project."
+        )
+    layers = layers_of(new) if isinstance(new, xr.DataTree) else new
+    if not isinstance(layers, Mapping) or not layers or not set(layers) <= set(patterns.fits):
+        raise ValueError(f"Give the new samples by layer name, from {listing(patterns.fits)}.")
+    vectors, found, tables = shown_vectors(root_of(tree), schema.SAMPLE), [], []
+    is_balanced = METHODS[patterns.entry["method"]].balances_layers
+    for name, layer in layers.items():
+        fit, x = patterns.fits[name], as_labelled(layer, None)
+        weight = 1 / np.square(fit.loadings if is_balanced else fit.loadings.mean(axis=0)).sum()
+        # The kernel's vectors are those of the sum of each layer's Gram matrix squared.
+        squared = (
+            weight * fit.loadings @ (fit.loadings.T @ vectors)
+            if patterns.entry["strategy"] == "kernel"
+            else vectors
+        )
+        grid, parts = grid_of(fit.x, schema.SAMPLE), np.zeros(x.shape[1], int)
+        equations, kept = _equations(
+            fit, x, grid, vectors, weight * squared, parts, (size_factors or {}).get(name)
+        )
+        found.append([part[kept] for part in equations])
+        tables.append(sample_table(x)[kept])
+    table = pd.concat(tables)
+    units, names = pd.factorize(table.index)
+    scores = solved(Equations(*map(np.concatenate, zip(*found, strict=True))), units, len(names))
+    return _labelled(scores, schema.SAMPLE, schema.SAMPLE, names, table, units)
+
+
+def _parts_of(fit: Fit, table: pd.DataFrame) -> np.ndarray:
+    """Each new sample's combination of the modes other than the donors'."""
+    parts = np.zeros(len(table), int)
+    for mode in [str(dim) for dim in fit.x.dims[1:] if dim != fit.unit_mode]:
+        levels = pd.Index(fit.x[mode].values.astype(str))
+        column = column_of(table, mode).astype(str)
+        if (unknown := (places := levels.get_indexer(column)) < 0).any():
+            raise ValueError(
+                f"The fit has no {mode} {listing(column[unknown].unique())}; it has {listing(levels)}. "
+                "Drop those samples."
+            )
+        parts = parts * len(levels) + places
+    return parts
+
+
+def _equations(
+    fit: Fit,
+    x: xr.DataArray,
+    grid: np.ndarray,
+    vectors: np.ndarray,
+    instruments: np.ndarray,
+    parts: np.ndarray,
+    size_factors: Any,
+) -> tuple[Equations, np.ndarray]:
+    """Each new sample's equations, and whether it has any values."""
+    verify(fit.rows)
+    fitted = fit.rows.values.reshape(fit.rows.shape)
+    new = placed(state.rows_of(x).values.reshape(len(x), -1).T, _rows_in(fit, x), np.nan).T
+    rows, n_fitted = Rows(np.concatenate([fitted, new], axis=1)), fitted.shape[1]
+    candidates = np.flatnonzero(fit.arrays.has_signal)
+    survey = scan(rows, pick=candidates[scattered(len(candidates), _SURVEY_ROWS)]).picked.values.astype(float)
+    kept = ~np.isnan(survey[:, n_fitted:]).all(axis=0)
+    if not kept.any():
+        raise ValueError("The new samples have no values for the fit's features.")
+    transform = fit.arrays.preparation.transform
+    if transform is not None:
+        transform = _transform_for(fit, transform, survey, given_size_factors(size_factors, design_table(x)))
+
+    def in_parts(columns: np.ndarray) -> np.ndarray:
+        spread = np.zeros((grid.shape[1], n_fitted, columns.shape[1]))
+        spread[np.arange(grid.shape[1]), grid] = columns[:, None]
+        return spread
+
+    seen = in_parts(np.ones((len(grid), 1)))[..., 0] * fit.present
+    means = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    projector = Projector(
+        fit.cells_of,
+        fit.arrays.preparation,
+        transform,
+        in_parts(vectors),
+        in_parts(instruments),
+        parts,
+        means,
+    )
+    return projector.equations(rows, standardise=fit.arrays.sums is None), kept
+
+
+def _transform_for(fit: Fit, transform: Transform, survey: np.ndarray, given: np.ndarray | None) -> Transform:
+    """The fit's transform, with size factors that put the new samples on its scale."""
+    n_fitted = len(fit.present)
+    new = survey[:, n_fitted:]
+    if transform.kind != schema.LOGGED and np.nanmean(new < 0) > 0.01:
+        raise ValueError(
+            f"The new samples have negative values, which the fit's, of kind {transform.kind!r}, have not. "
+            "Give them on the same scale."
+        )
+    if not transform.takes_logs or given is not None:
+        return replace(transform, size_factors=np.ones(new.shape[1]) if given is None else given)
+    if transform.factors_from == GIVEN:
+        raise ValueError(
+            "The fit was given its size factors. Give those of the new samples as size_factors=."
+        )
+    shared = survey[~np.isnan(new).all(axis=1)]
+    factors = fit_transform(shared, transform.kind).size_factors
+    scale = np.exp(np.log(transform.size_factors / factors[:n_fitted])[fit.present].mean())
+    return replace(transform, size_factors=factors[n_fitted:] * scale)
+
+
+def _rows_in(fit: Fit, x: xr.DataArray) -> np.ndarray:
+    """Each fitted feature's row in the new data, or -1."""
+    own, other = (_feature_ids(data) for data in (fit.x, x))
+    if own.equals(other):
+        return np.arange(len(own))
+    if isinstance(own, pd.RangeIndex) or isinstance(other, pd.RangeIndex):
+        raise ValueError(
+            f"The fit has {len(own):,} features and the new samples {len(other):,}, without ids to "
+            "match them by. Give both the same features, or ids."
+        )
+    firsts = np.flatnonzero(~other.duplicated())
+    found = other[firsts].get_indexer(own)
+    share = (found[fit.decomposed] >= 0).mean()
+    if share < _FEWEST_SHARED:
+        raise ValueError(
+            f"The new samples have {share:.0%} of the fit's features. Its ids are such as "
+            f"{listing(own[:3])}, and theirs {listing(other[:3])}. Give them the same kind of id."
+        )
+    if share < _MOST_SHARED:
+        warn(f"The new samples have only {share:.0%} of the fit's features, and are placed by those.")
+    return np.where(found < 0, -1, firsts[found])
+
+
+def _feature_ids(x: xr.DataArray) -> pd.Index:
+    if x.dims[0] in x.coords:
+        return pd.Index(x[x.dims[0]].values.astype(str), dtype=object)
+    if all(name in x.coords for name in schema.POSITION):
+        return pd.MultiIndex.from_arrays([x[name].values for name in schema.POSITION])
+    return pd.RangeIndex(len(x))
+
+
+def _labelled(
+    scores: np.ndarray, mode: str, counted: str, names: pd.Index, table: pd.DataFrame, units: np.ndarray
+) -> xr.DataArray:
+    """With the annotations that each unit has one value of."""
+    groups = table.drop(columns=mode, errors="ignore").groupby(units)
+    own = groups.first().loc[:, (groups.nunique() <= 1).all()].reindex(range(len(names)))
+    dims = (mode, schema.component(counted))
+    coords = {
+        **as_coords(own, mode, dims),
+        mode: np.asarray(names),
+        dims[1]: np.arange(1, scores.shape[1] + 1),
+    }
+    return xr.DataArray(scores, coords, dims, name=schema.SCORE)

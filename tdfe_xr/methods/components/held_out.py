@@ -1,0 +1,96 @@
+"""Vectors that the tested features have not helped to build.
+
+A component follows the noise of the features that it was found in, so testing those on it would select some
+where there is no programme at all. Each fold of the features is therefore tested on the vector that the other
+folds give, and each layer on the pattern of the other layers.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from scipy import linalg, special
+
+from tdfe_xr.engine import hosvd
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
+
+FOLDS = 10  # each is tested on a vector from nine tenths of the features
+MOST_BASIS = 512  # a bound on work: the vectors that the folds' Gram matrices are taken in
+_BY_CHANCE = 1e-4  # the P at which one layer's pattern is taken to be in another; some hundred are tried
+
+
+def fold_grams(
+    rows: Rows, cells_of: Callable[[Tile], np.ndarray], folds: np.ndarray, grid: np.ndarray, basis: np.ndarray
+) -> np.ndarray:
+    """Each fold's Gram matrix of a mode, in the coordinates of ``basis``. ``cells_of`` prepares a tile."""
+    visit = partial(_visit, cells_of, folds, grid, basis)
+    return scan(rows.without_depth(), visit, label="Splitting the features").total
+
+
+def _visit(
+    cells_of: Callable[[Tile], np.ndarray],
+    folds: np.ndarray,
+    grid: np.ndarray,
+    basis: np.ndarray,
+    tile: Tile,
+    out: Columns,
+) -> np.ndarray:
+    values, own = cells_of(tile), folds[tile.start : tile.start + len(tile.values)]
+    runs = [values[own == fold][:, grid.T].reshape(-1, len(grid)) @ basis for fold in range(FOLDS)]
+    return np.array([run.T @ run for run in runs])
+
+
+def leading_without(total: np.ndarray, grams: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each fold, the leading ``count`` vectors of the other folds."""
+    wanted = [max(len(total) - count, 0), len(total) - 1]
+    return [linalg.eigh(total - gram, subset_by_index=wanted)[1][:, ::-1] for gram in grams]
+
+
+def aligned(vector: np.ndarray, others: np.ndarray, place: int, n_real: int) -> np.ndarray:
+    """The other folds' form of the component at ``place``, where the first ``n_real`` hold all above noise.
+
+    Real components of like strength mix, so the vector is projected on them all. Among those of noise, that
+    would give back the vector itself.
+    """
+    kept = others[:, :n_real] if place < n_real else others[:, [min(place, others.shape[1] - 1)]]
+    projected = kept @ (kept.T @ vector)
+    return projected / max(np.linalg.norm(projected), 1e-300)
+
+
+def overfit_beyond(power: np.ndarray, place: int, rows: int) -> float:
+    """How far a score is still inflated by the vectors past `MOST_BASIS`, to first order."""
+    rest = power[MOST_BASIS:]
+    return 1 + float((rest / np.maximum(power[place] - rest, rest / np.sqrt(rows))).sum() / rows)
+
+
+def pattern_in(vector: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The other layers' form of a component, from their leading vectors.
+
+    Those that it meets only by chance are left out. They would turn it toward this layer's own patterns.
+    """
+    overlaps = others.T @ vector
+    kept = special.chdtrc(1, overlaps**2 * len(vector)) < _BY_CHANCE
+    kept[np.abs(overlaps).argmax()] = True
+    projected = others[:, kept] @ overlaps[kept]
+    return projected / max(np.linalg.norm(projected), 1e-300)
+
+
+def follows(loadings: np.ndarray, patterns: Sequence[np.ndarray]) -> np.ndarray:
+    """Whether a layer varies more along each pattern than it would with its samples shuffled.
+
+    That variance is a sum of weighted squares, whose tail is taken from its first three moments.
+    """
+    centred, columns = loadings - loadings.mean(axis=0), np.column_stack(patterns)
+    columns = columns - columns.mean(axis=0)
+    found = np.square(centred.T @ columns).sum(axis=0) / np.maximum(np.square(columns).sum(axis=0), 1e-300)
+    df = len(centred) - 1
+    power = np.pad(hosvd.lengths(hosvd.thin_root(centred))[:df] ** 2, (0, df))[:df]
+    # It is above `found` when sum((power - found) z^2) is above 0, for Gaussian z.
+    weights = power[:, None] - found
+    first, second, third = (np.sum(weights**order, axis=0) for order in (1, 2, 3))
+    third = np.maximum(third, 1e-6 * second**1.5)
+    shape = second**3 / np.maximum(third**2, 1e-300)
+    return (
+        special.chdtrc(shape, np.maximum(shape - first * np.sqrt(shape / np.maximum(second, 1e-300)), 0))
+        < _BY_CHANCE
+    )

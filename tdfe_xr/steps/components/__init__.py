@@ -1,0 +1,10 @@
+"""The samples' components, with their labels.
+
+=============  ===================================================================
+``spectrum``   What a fit's components explain, and which exceed noise
+``options``    A decomposition on some of the features, and its rotation
+``resampled``  Their stability
+``table``      All of that as a table, beside the annotations
+``held_out``   A component's model, with the vector that each fold is tested on
+=============  ===================================================================
+"""
