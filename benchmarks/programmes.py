@@ -5,10 +5,11 @@ python benchmarks/programmes.py [errors] [count] [--draws 40] [--seed 4000]
 
 import argparse
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
-from common import show
+from common import read, show
 from draws import generator
 from scipy import stats
 
@@ -23,14 +24,37 @@ SETTINGS = {
     "tensor, holes and uneven noise": {"holes": 0.2, "uneven": True},
     "tensor of counts": {"counts": True},
     "tensor, 8 donors": {"donors": 8},
+    "tensor, real noise": {"real": True},
+    "tensor, real noise, 3 donors have it": {"real": True, "carriers": 3},
     "matrix": {"types": 1, "donors": 30},
     "matrix, uneven noise": {"types": 1, "donors": 30, "uneven": True},
     "matrix, correlated neighbours": {"types": 1, "donors": 30, "neighbours": 10},
 }
 
 
+@cache
+def blood():
+    """Real donors' logs about each cell type's mean, with a typical SD of 1. Each gene is shuffled later."""
+    x = tx.from_matrix(read("gse60424/counts.tsv.gz"), read("gse60424/samples.tsv"))
+    x = x[x.mean("sample").values > 5, ~x.cell_type.isin(["NK", "Whole Blood"]).values]
+    logs = np.log2(x.tdfe.fold("cell_type", replicate="donor").values + 1)
+    logs -= logs.mean(axis=1, keepdims=True)
+    return logs / np.median(logs.std(axis=(1, 2)))
+
+
 def simulated(
-    rng, share, size, count=1, donors=20, types=5, holes=0.0, uneven=False, counts=False, neighbours=1
+    rng,
+    share,
+    size,
+    count=1,
+    donors=20,
+    types=5,
+    holes=0.0,
+    uneven=False,
+    counts=False,
+    neighbours=1,
+    real=False,
+    carriers=None,
 ):
     """Genes x donors x cell types, each gene's programme (0 for none), and the donors' scores.
 
@@ -38,6 +62,9 @@ def simulated(
     between donors and between single samples.
     """
     noise = 0.6 * rng.normal(size=(GENES, donors, 1)) + 0.8 * rng.normal(size=(GENES, donors, types))
+    if real:
+        genes = blood()[rng.choice(len(blood()), GENES, replace=False)]
+        noise = np.take_along_axis(genes, np.argsort(rng.random((GENES, donors, 1)), axis=1), axis=1)
     if neighbours > 1:
         noise = 0.5 * noise + 0.87 * rng.normal(size=(GENES // neighbours, donors, 1)).repeat(
             neighbours, axis=0
@@ -49,7 +76,9 @@ def simulated(
             * rng.lognormal(0, 0.2, (donors, types))
         )
     programme = np.where(np.arange(GENES) < share * GENES * count, 1 + np.arange(GENES) % max(count, 1), 0)
-    scores = stats.zscore(rng.normal(size=(count + 1, donors)), axis=1) * (np.arange(count + 1) > 0)[:, None]
+    scores = rng.normal(size=(count + 1, donors))
+    scores = stats.zscore(scores if carriers is None else 1.0 * (scores.argsort(axis=1) < carriers), axis=1)
+    scores *= (np.arange(count + 1) > 0)[:, None]
     signal = size * rng.choice([-1, 1], (GENES, 1)) * scores[programme]
     means = rng.normal(8, 2, (GENES, 1, 1)) + rng.normal(size=(GENES, 1, types)) * (types > 1)
     values = means + noise + signal[..., None]

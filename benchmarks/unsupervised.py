@@ -17,7 +17,7 @@ from common import OUT, best_time, read, show
 
 import tdfe_xr as tx
 
-FOLDS, VARIABLE = 5, 5000
+FOLDS, VARIABLE, SEED = 5, 5000, 4000
 KNOWN = {"gse60424": ("disease", "sex"), "brca_layers": ("cluster",)}
 
 
@@ -118,7 +118,7 @@ def groups():
     rows = []
     for name, known in KNOWN.items():
         sheet = views_of(name)[1]
-        everyone, folds = np.arange(len(sheet)), np.random.default_rng(4000).permutation(len(sheet)) % FOLDS
+        everyone, folds = np.arange(len(sheet)), np.random.default_rng(SEED).permutation(len(sheet)) % FOLDS
         for count in (5, 10):
             for method in (ours, mofa):
                 whole = method(name, everyone, everyone[:0], count)[0]
@@ -150,7 +150,7 @@ def holes():
     whole = x.tdfe.fold("cell_type", replicate="donor").tdfe.decompose()
     table = whole.tdfe.components(by="sex").query("mode == 'donor' and component > 1")
     full, found = whole.donor_vectors.to_pandas().iloc[:, 1:], []
-    for seed in range(4000, 4020):
+    for seed in range(SEED, SEED + 20):
         kept = np.sort(np.random.default_rng(seed).permutation(x.shape[1])[: round(0.8 * x.shape[1])])
         part = x[:, kept].tdfe.fold("cell_type", replicate="donor").tdfe.decompose().donor_vectors.to_pandas()
         correlations = np.corrcoef(full.loc[part.index].T, part.iloc[:, 1:].T)
@@ -165,7 +165,7 @@ def holes():
 def shuffled():
     rows = []
     for name, layer in breast().items():
-        for seed in range(4000, 4020):
+        for seed in range(SEED, SEED + 40):
             moved = layer.copy(data=layer.values[:, np.random.default_rng(seed).permutation(layer.shape[1])])
             tree = tx.combine(breast() | {name: moved}).tdfe.decompose()
             for component in (1, 2, 3):

@@ -22,7 +22,7 @@ from tdfe_xr.genomics.ratio import over_input
 from tdfe_xr.genomics.regions import regions
 from tdfe_xr.io import store
 from tdfe_xr.messages import check_choice
-from tdfe_xr.plotting import comparison, decomposition, diagnostics, enrichment, features, genome
+from tdfe_xr.plotting import comparison, decomposition, diagnostics, enrichment, features, genome, programmes
 from tdfe_xr.steps import results
 from tdfe_xr.steps.components.table import components, variance_explained
 from tdfe_xr.steps.decompose import decompose
@@ -42,6 +42,9 @@ class Plots(Accessor):
     samples = Reader(decomposition.samples)
     vectors = Reader(decomposition.vectors)
     variance = Reader(decomposition.variance)
+    scores = Reader(programmes.scores)
+    programme = Reader(programmes.programme)
+    spectrum = Reader(programmes.spectrum)
     core = Reader(decomposition.core)
     layers = Reader(decomposition.layers)
     ma = Reader(features.ma)
@@ -54,6 +57,18 @@ class Plots(Accessor):
 
 class AnnDataPlots(Plots, HasKeys):
     """``.tdfe.pl`` on an AnnData, where each plot also takes ``key=``."""
+
+
+class TreePlots(Plots):
+    """``.tdfe.pl`` on a whole tree. The plots are of its root, which has the shared components."""
+
+    def __init__(self, tree: xr.DataTree) -> None:
+        super().__init__(layers.root_of(tree))
+        self._tree = tree
+
+    def spectrum(self, *, ax: Any = None) -> Any:  # type: ignore[override]
+        """Each component's variance over that of noise in each layer, and the edge that noise reaches."""
+        return programmes.spectrum_of_layers(self._tree, ax=ax)
 
 
 class _Results(Accessor):
@@ -72,7 +87,7 @@ class _Results(Accessor):
     def pl(self) -> Plots:
         """The plots."""
         is_root = isinstance(self._obj, xr.DataTree) and self._obj.children
-        return Plots(layers.root_of(self._obj) if is_root else self._obj)
+        return TreePlots(self._obj) if is_root else Plots(self._obj)
 
     @property
     def params(self) -> dict[str, Any]:

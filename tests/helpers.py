@@ -37,6 +37,37 @@ def shift(x, rows, pattern):
     x[rows] += np.outer((-1) ** np.arange(len(x[rows])), pattern)
 
 
+def programmes(count=1, donors=16, types=4, genes=2000, size=1.5, holes=0.0, noisy=1.0, seed=0):
+    """Flat samples of donors x cell types. Each programme has 150 genes, and ``score_1`` on are its scores.
+
+    Every gene has donor noise of its own, and the first donor is ``noisy`` times as noisy as the others.
+    """
+    rng = np.random.default_rng(seed)
+    noise = 0.6 * rng.normal(size=(genes, donors, 1)) + 0.8 * rng.normal(size=(genes, donors, types))
+    noise[:, 0] *= noisy
+    scores = (
+        np.linalg.qr(np.column_stack([np.ones(donors), rng.normal(size=(donors, count))]))[0] * donors**0.5
+    )
+    programme = np.where(np.arange(genes) < 150 * count, 1 + np.arange(genes) // 150, 0)
+    signal = size * (programme > 0) * (-1) ** np.arange(genes) * scores[:, programme]
+    values = (
+        rng.normal(8, 2, (genes, 1, 1)) + rng.normal(size=(genes, 1, types)) + noise + signal.T[..., None]
+    )
+    sheet = pd.DataFrame(
+        [(f"d{d}", f"t{t}") for d in range(donors) for t in range(types)], columns=["donor", "type"]
+    )
+    sheet = sheet.assign(**{f"score_{at}": scores[:, at].repeat(types) for at in range(1, count + 1)})
+    features = pd.DataFrame(
+        {"truth": programme > 0, "programme": programme}, [f"g{at}" for at in range(genes)]
+    )
+    x = tx.from_matrix(values.reshape(genes, -1), sheet.set_axis(sheet["donor"] + sheet["type"]), features)
+    return x[:, rng.random(len(sheet)) >= holes]
+
+
+def donor_tensor(*args, **options):
+    return programmes(*args, **options).tdfe.fold("type", replicate="donor")
+
+
 def labelled(values, true):
     features, samples = values.shape
     sheet = pd.DataFrame(

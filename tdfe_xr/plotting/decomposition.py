@@ -14,8 +14,11 @@ from tdfe_xr.messages import check_choice
 from tdfe_xr.methods.choice import CONSTANT, positions
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, SMALL, UP, literal
+from tdfe_xr.steps.components.spectrum import variance_of_samples
+from tdfe_xr.steps.components.table import by_component, variance_explained
 from tdfe_xr.steps.labelled.labels import annotations, column_of, sample_table
 from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,6 +31,7 @@ def samples(
     by: str | None = None,
     components: Sequence[int] | None = None,
     *,
+    mode: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The samples on two components, coloured by an annotation.
@@ -40,6 +44,8 @@ def samples(
         A sample annotation; by default, the contrast's.
     components
         Two numbers; by default, the first two components that are not the same in all samples.
+    mode
+        A tensor's mode, such as the donor, to place its levels on its own components instead.
     ax
         Where to draw; by default, a new figure.
 
@@ -48,7 +54,7 @@ def samples(
     matplotlib.axes.Axes
     """
     state.check_all_samples(fit)
-    table, places = _sample_places(fit)
+    whose, table, places, shares = _sample_places(fit, mode)
     by = reading.default_annotation(fit, table) if by is None else by
     column = None if by is None else column_of(table, by)
     if components is None:
@@ -61,43 +67,40 @@ def samples(
     if len(x) <= _MOST_NAMED:
         ax.margins(0.12)
         canvas.name_points(ax, np.column_stack([x, y]), [literal(name, 20) for name in table.index])
-    shares = _shares(fit)
     for axis, at in zip((ax.xaxis, ax.yaxis), pair, strict=False):
-        share = f" ({_percent(shares[at])})" if at < len(shares) else ""
-        axis.set_label_text(f"Component {at + 1}{share}")
-    ax.set_title("Samples", fontsize=10)
+        axis.set_label_text(f"Component {at + 1} of {literal(whose)} ({reading.percent(shares[at])})")
+    ax.set_title(literal(mode or "Samples"), fontsize=10)
     return ax
 
 
-def _sample_places(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
-    """The samples' annotations and components. A tensor, and a layer of a tree, have only their loadings."""
-    if schema.DATA not in fit:
-        table = annotations(fit, _modes(fit))
-        return table.set_axis(table[schema.SAMPLE]), reading.values(fit, schema.vectors(schema.SAMPLE))
-    present = state.flat(fit, schema.PRESENT)
-    is_cohort = schema.vectors(schema.SAMPLE) in fit and schema.CORE not in fit
-    places = state.flat(fit, schema.vectors(schema.SAMPLE) if is_cohort else schema.LOADINGS)
-    return sample_table(fit[schema.DATA])[present], hosvd.unit_columns(places)[present]
+def _sample_places(fit: xr.Dataset, mode: str | None) -> tuple[str, pd.DataFrame, np.ndarray, np.ndarray]:
+    """Whose components, the annotations, the components and their explained variance.
 
-
-def _shares(fit: xr.Dataset) -> np.ndarray:
-    """The explained variance; for a layer of a tree, that of its own components."""
-    if schema.EXPLAINED in fit or schema.LOADINGS not in fit:
-        _modes(fit)
-        return reading.values(fit, schema.EXPLAINED)
-    power = hosvd.lengths(state.flat(fit, schema.LOADINGS)) ** 2
-    return power[:10] / power.sum()
-
-
-def _modes(fit: xr.Dataset) -> list[str]:
-    """The sample modes. The root of a tree has their vectors, but no data."""
-    modes = list(state.dims_of(fit)[1:]) if schema.DATA in fit else [schema.SAMPLE]
-    if schema.vectors(modes[0]) not in fit:
-        raise ValueError(
-            "There are no sample vectors here. Layers that share samples have them in tree.tdfe.pl, and "
-            "cohorts that share features in tree[name].tdfe.pl."
+    A tensor's samples, and those of a layer of a tree, have only their loadings.
+    """
+    if (
+        mode is not None
+        or schema.DATA not in fit
+        or (fit[schema.DATA].ndim == 2 and schema.vectors(state.dims_of(fit)[1]) in fit)
+    ):
+        mode, vectors, shares = reading.mode_components(fit, mode)
+        table = annotations(fit, [mode])
+        table = table.set_axis(table[mode]) if mode in table else table
+        present = (
+            state.flat(fit, schema.PRESENT)
+            if schema.DATA in fit and fit[schema.DATA].ndim == 2
+            else slice(None)
         )
-    return modes
+        return mode, table[present], vectors[present], shares
+    read = Fit(fit)
+    count = fit.sizes.get(schema.component(str(read.x.dims[0])), 10)
+    places, whose = hosvd.unit_columns(read.loadings[:, :count]), read.x.dims[read.x.ndim == 2]
+    return (
+        str(whose),
+        sample_table(read.x)[read.present],
+        places[read.present],
+        variance_of_samples(read, count),
+    )
 
 
 def vectors(fit: xr.Dataset, by: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
@@ -117,7 +120,7 @@ def vectors(fit: xr.Dataset, by: str | None = None, *, ax: "Axes | None" = None)
     matplotlib.axes.Axes
     """
     state.after(fit, schema.DECOMPOSE)
-    tables = {mode: annotations(fit, [mode]) for mode in _modes(fit)}
+    tables = {mode: annotations(fit, [mode]) for mode in reading.sample_modes(fit)}
     owners = {name: mode for mode, table in tables.items() for name in table}
     if by is None:
         by = reading.default_annotation(fit, pd.concat(tables.values(), axis=1))
@@ -142,13 +145,19 @@ def vectors(fit: xr.Dataset, by: str | None = None, *, ax: "Axes | None" = None)
     return ax
 
 
-def variance(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
-    """The share of the variance that each component explains, on a log scale if the first dwarfs the rest.
+def variance(
+    fit: xr.Dataset, by: str | None = None, *, mode: str | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """The share of the variation around the features' means that each component explains.
 
     Parameters
     ----------
     fit
         The result of `decompose`.
+    by
+        An annotation or a mode, such as the cell type, or ``"layer"`` for a tree: the share in each level.
+    mode
+        Whose components. By default the feature components, but with ``by`` the replicates'.
     ax
         Where to draw; by default, a new figure.
 
@@ -156,20 +165,57 @@ def variance(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     -------
     matplotlib.axes.Axes
     """
-    state.after(fit, schema.DECOMPOSE)
-    shares = _shares(fit)[:_MOST_BARS]
-    numbers = np.arange(1, len(shares) + 1)
+    state.check_all_samples(fit)
+    if by is not None:
+        return _variance_by_level(
+            variance_explained(fit, mode, by) if schema.DATA in fit else _of_layers(fit, by), ax
+        )
+    whose, _, _, shares = _sample_places(fit, mode)
+    numbers = np.arange(1, len(shares := shares[:_MOST_BARS]) + 1)
     ax = canvas.axes(ax)
-    bars = ax.bar(numbers, 100 * shares, color=DOWN, log=bool(shares.max() > 20 * np.median(shares)))
-    labels = list(map(_percent, shares))
+    bars = ax.bar(numbers, 100 * shares, color=DOWN)
+    labels = list(map(reading.percent, shares))
     ax.bar_label(bars, labels, fontsize=SMALL - 1, padding=2, rotation=90 * (len(shares) > 10))
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(xticks=numbers, xlabel="Component", ylabel="Explained variance (%)", ymargin=0.1)
+    ax.set(
+        xticks=numbers, xlabel=f"Component of {literal(whose)}", ylabel="Explained variance (%)", ymargin=0.1
+    )
     return ax
 
 
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else f"{100 * share:.1g}%"
+def _of_layers(root: xr.Dataset, by: str) -> pd.DataFrame:
+    check_choice("by", by, [schema.LAYER])
+    if schema.LAYER_EXPLAINED not in root:
+        raise ValueError(
+            "This tree has no variance by layer. Decompose layers that share samples, or do so again."
+        )
+    shares = root[schema.LAYER_EXPLAINED].transpose(..., schema.LAYER).values
+    return by_component(
+        np.column_stack([shares.mean(axis=1), shares]), schema.SAMPLE, by, root[by].values.tolist()
+    )
+
+
+def _variance_by_level(table: pd.DataFrame, ax: "Axes | None") -> "Axes":
+    shares = 100 * table.iloc[:_MOST_BARS].to_numpy().T
+    ax = canvas.axes(ax, (3 + 0.45 * shares.shape[1], min(1.4 + 0.32 * len(shares), 12)))
+    image = ax.imshow(shares, cmap="Blues", vmin=0, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="Explained variance (%)")
+    for (row, column), share in np.ndenumerate(shares) if len(shares) <= 2 * _MOST_BARS else ():
+        colour = "white" if share > 0.6 * np.nanmax(shares) else DARK
+        ax.text(
+            column,
+            row,
+            f"{share:.0f}" * bool(share == share),
+            ha="center",
+            va="center",
+            fontsize=SMALL,
+            color=colour,
+        )
+    ax.axhline(0.5, color="white", lw=3)
+    ax.set_xticks(range(shares.shape[1]), list(map(str, table.index[:_MOST_BARS])))
+    ax.set_yticks(range(len(shares)), [literal(level, 24) for level in table.columns], fontsize=SMALL)
+    ax.set_xlabel(f"Component of {literal(str(table.index.name).removesuffix(schema.component('')))}")
+    ax.set_ylabel(literal(table.columns.name))
+    return ax
 
 
 def core(fit: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":

@@ -9,10 +9,14 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import convert
 from tdfe_xr.engine import hosvd
+from tdfe_xr.messages import check_choice
 from tdfe_xr.methods.choice import CONSTANT
 from tdfe_xr.plotting.canvas import literal, wrapped
+from tdfe_xr.steps.components.spectrum import explained_variance
+from tdfe_xr.steps.components.table import shown_vectors
 from tdfe_xr.steps.design.words import describe_test
 from tdfe_xr.steps.labelled.labels import annotations, column_of, design_table, has_level
+from tdfe_xr.steps.labelled.roles import grid_of
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
 
@@ -38,7 +42,45 @@ def title(fit: xr.Dataset) -> str:
     if test := entry and describe_test({**entry, "within": {}}):
         return wrapped(test + "".join(f", in {level}" for level in entry["within"].values()))
     chosen = entry.get("chosen_component") or {}
-    return literal("Component: " * bool(chosen) + ", ".join(f"{mode} {at}" for mode, at in chosen.items()))
+    varying = {mode: at for mode, at in chosen.items() if mode in (entry.get("varying_modes") or chosen)}
+    within = "".join(f", in {level}" for level in entry.get("within", {}).values())
+    return wrapped(
+        "Component " * bool(chosen) + ", ".join(f"{at} of {mode}" for mode, at in varying.items()) + within
+    )
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 or not share > 1e-6 else f"{100 * share:.1g}%"
+
+
+def sample_modes(fit: xr.Dataset) -> list[str]:
+    """The sample modes. The root of a tree has their vectors, but no data."""
+    modes = list(state.dims_of(fit)[1:]) if schema.DATA in fit else [schema.SAMPLE]
+    if schema.vectors(modes[0]) not in fit:
+        raise ValueError(
+            "There are no sample vectors here. Layers that share samples have them in tree.tdfe.pl, and "
+            "cohorts that share features in tree[name].tdfe.pl."
+        )
+    return modes
+
+
+def mode_components(fit: xr.Dataset, mode: str | None) -> tuple[str, np.ndarray, np.ndarray]:
+    """A mode, by default the replicates', with its vectors and their explained variance."""
+    state.check_all_samples(fit)
+    modes, read = sample_modes(fit), Fit(fit) if schema.DATA in fit else None
+    check_choice("mode", mode := mode or (read.unit_mode if read else modes[0]), modes)
+    vectors = shown_vectors(fit, mode)
+    return mode, vectors, explained_variance(read, mode, vectors) if read else values(fit, schema.EXPLAINED)
+
+
+def tested_vector(fit: Fit, asked: dict[str, Any]) -> pd.Series:
+    """Each sample's donor's entry in the component that was tested."""
+    mode = fit.unit_mode
+    if schema.vectors(mode) not in fit.dataset:  # a layer of a tree
+        return pd.Series(fit.per_sample[schema.DIRECTION])
+    entries, grid = np.empty(len(fit.present)), grid_of(fit.x, mode)
+    entries[grid] = fit.vectors[mode][:, [asked["chosen_component"][mode] - 1]]
+    return pd.Series(entries)
 
 
 def default_annotation(fit: xr.Dataset, table: pd.DataFrame) -> str | None:

@@ -74,7 +74,9 @@ class Patterns:
 
         def refit(mask: np.ndarray) -> np.ndarray:
             if self.entry["strategy"] == "kernel" and METHODS[self.entry["method"]].balances_layers:
-                return _of_kernel([own[mask] - own[mask].mean(axis=0) for own in layers], count + 1)
+                return hosvd.unit_columns(
+                    _kernel_root([own[mask] - own[mask].mean(axis=0) for own in layers])[:, : count + 1]
+                )
             return stability.leading(self.joint.roots[0][mask, : WIDTH * count], count + 1)
 
         masks = stability.resamples(units, resamples, seed)
@@ -91,7 +93,7 @@ class Patterns:
                 for other, fit in self.fits.items()
                 if other != name
             ]
-            self._others[name, count] = _of_kernel([own[:, : WIDTH * count] for own in others], count)
+            self._others[name, count] = _kernel_root([own[:, : WIDTH * count] for own in others])[:, :count]
         return held_out.pattern_in(self.shared_vectors[:, place], self._others[name, count])
 
     def layers_with(self, place: int) -> list[str]:
@@ -148,6 +150,6 @@ class Patterns:
         return self.model(name, question, choice), choice
 
 
-def _of_kernel(loadings: list[np.ndarray], count: int) -> np.ndarray:
-    """The kernel strategy's leading vectors, without its samples x samples matrices."""
-    return stability.leading(np.hstack([own @ hosvd.gram_root(own.T @ own) for own in loadings]), count)
+def _kernel_root(loadings: list[np.ndarray]) -> np.ndarray:
+    """The kernel strategy's vectors times their values, without its samples x samples matrices."""
+    return hosvd.thin_root(np.hstack([own @ hosvd.gram_root(own.T @ own) for own in loadings]))

@@ -118,10 +118,8 @@ def _precisions(model: Model, observed: Observed, rows: np.ndarray, is_plain: bo
     folds = (rows if model.folds is None else model.folds.of_rows[rows])[observed.testable] % held_out.FOLDS
     absorbed = model.nesting.absorbed
     nuisance = model.nuisance if absorbed is None else np.hstack([indicators(absorbed), model.nuisance])
-    parts = noise.fit_noise(
-        [noise.Part(values, np.arange(size), folds)], nuisance, constants.MOST_FACTORS
-    ).parts
-    return np.median(parts[0].variances) / parts[0].variances if parts else np.ones(size)
+    fitted = noise.fit_noise([noise.Part(values, np.arange(size), folds)], nuisance, constants.MOST_FACTORS)
+    return fitted.precisions() if fitted.parts else np.ones(size)
 
 
 def _moderated(rotated: Rotated, one_df: bool) -> tuple[Prior, Variance]:

@@ -63,15 +63,14 @@ def overfit_beyond(power: np.ndarray, place: int, rows: int) -> float:
     return 1 + float((rest / np.maximum(power[place] - rest, rest / np.sqrt(rows))).sum() / rows)
 
 
-def pattern_in(vector: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The other layers' form of a component, from their leading vectors.
+def pattern_in(vector: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """The other layers' form of a component: its projection on their leading vectors, ``root``.
 
-    Those that it meets only by chance are left out. They would turn it toward this layer's own patterns.
+    Those weaker than its best match count less. In full, they would turn it toward this layer's own patterns.
     """
+    others, power = hosvd.unit_columns(root), hosvd.lengths(root) ** 2
     overlaps = others.T @ vector
-    kept = special.chdtrc(1, overlaps**2 * len(vector)) < _BY_CHANCE
-    kept[np.abs(overlaps).argmax()] = True
-    projected = others[:, kept] @ overlaps[kept]
+    projected = others @ (overlaps * np.minimum(power / power[np.abs(overlaps).argmax()], 1))
     return projected / max(np.linalg.norm(projected), 1e-300)
 
 

@@ -95,6 +95,7 @@ class _Fitted:
         squares = np.square(self.rows).mean(axis=0) if self.gram is None else np.diagonal(self.gram)
         left = squares - ((2 * products - design @ inner) * design).sum(axis=1)
         free = 1 - (design * to_coefficients.T).sum(axis=1)
+        self.free = np.clip(free, 0, 1)
         variances = np.where(free > 1e-3, left / np.maximum(free, 1e-3), self.variances)
         self.variances = np.maximum(variances, max(LEAST_NOISE * np.median(variances), 1e-12))
         weights = len(self.rows) / self.variances[:, None]
@@ -127,6 +128,15 @@ class Noise:
     n_factors: int
     is_cut_short: bool
     edge: float
+
+    def precisions(self) -> np.ndarray:
+        """Of the first part's samples, with a median of 1.
+
+        Samples that the factors rest on flatter each other, so as far as they do, none counts as more precise
+        than the median.
+        """
+        relative, free = self.parts[0].variances / np.median(self.parts[0].variances), self.parts[0].free
+        return 1 / np.maximum(relative, free * relative + 1 - free)
 
     def evidence(self, vectors: np.ndarray) -> Evidence:
         """Of the components that pass the edge, only as many are above noise as there are factors.
