@@ -29,7 +29,7 @@ class Patterns:
         self.fits, self.entry = fits, dict(entry)
         self.on_samples = entry["share"] == schema.SHARED_SAMPLES
         self._others: dict[tuple[str, int], np.ndarray] = {}
-        self._followers: dict[int, list[list[str]]] = {}
+        self._chances: dict[int, np.ndarray] = {}
 
     @cached_property
     def joint(self) -> strategies.Joint:
@@ -97,19 +97,26 @@ class Patterns:
         return held_out.pattern_in(self.shared_vectors[:, place], self._others[name, count])
 
     def layers_with(self, place: int) -> list[str]:
-        """The layer that a component explains most of, and those that follow the others' form of it."""
+        """The layers that share a component, or else the one whose own it is."""
         count = min(max(place + 1, SHOWN), self.shared_vectors.shape[1])
-        if count not in self._followers:
-            found = {}
-            for name, fit in self.fits.items() if len(self.fits) > 1 else ():
-                patterns = [self._in_others(name, at)[fit.present] for at in range(count)]
-                found[name] = held_out.follows(fit.loadings[fit.present], patterns)
-            owners = np.array(list(self.fits))[self.explained(self.shared_vectors[:, :count]).argmax(axis=1)]
-            self._followers[count] = [
-                [name for name in self.fits if name == owner or (name in found and found[name][at])]
-                for at, owner in enumerate(owners)
-            ]
-        return self._followers[count][place]
+        names, vector = list(self.fits), self.shared_vectors[:, [place]]
+        owner = int(self.explained(vector).argmax())
+        if len(names) == 1:
+            return names
+        if count not in self._chances:
+            self._chances[count] = np.array([self._chances_of(name, count) for name in names])
+        chances = self._chances[count][:, place]
+        follows = chances < held_out.BY_CHANCE
+        is_mostly_own = not follows[owner] and (self._in_others(names[owner], place) @ vector) ** 2 < 0.5
+        if is_mostly_own or not follows.any():
+            return [names[owner]]
+        follows[np.argsort(chances, kind="stable")[:2]] = True  # one that follows the others has a partner
+        return [name for name, does in zip(names, follows, strict=True) if does]
+
+    def _chances_of(self, name: str, count: int) -> np.ndarray:
+        fit = self.fits[name]
+        patterns = [self._in_others(name, at)[fit.present] for at in range(count)]
+        return held_out.chance_of_following(fit.loadings[fit.present], patterns)
 
     def model(self, name: str, question: Question, choice: choose.Choice) -> Model | None:
         """A layer's model of chosen vectors, which its own features have not helped to build."""

@@ -16,7 +16,7 @@ from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
 
 FOLDS = 10  # each is tested on a vector from nine tenths of the features
 MOST_BASIS = 512  # a bound on work: the vectors that the folds' Gram matrices are taken in
-_BY_CHANCE = 1e-4  # the P at which one layer's pattern is taken to be in another; some hundred are tried
+BY_CHANCE = 1e-4  # the P at which a layer is taken to follow a pattern; some tens are tried in a tree
 
 
 def fold_grams(
@@ -74,8 +74,8 @@ def pattern_in(vector: np.ndarray, root: np.ndarray) -> np.ndarray:
     return projected / max(np.linalg.norm(projected), 1e-300)
 
 
-def follows(loadings: np.ndarray, patterns: Sequence[np.ndarray]) -> np.ndarray:
-    """Whether a layer varies more along each pattern than it would with its samples shuffled.
+def chance_of_following(loadings: np.ndarray, patterns: Sequence[np.ndarray]) -> np.ndarray:
+    """The P that a layer would vary as much along each pattern, with its samples shuffled.
 
     That variance is a sum of weighted squares, whose tail is taken from its first three moments.
     """
@@ -89,7 +89,5 @@ def follows(loadings: np.ndarray, patterns: Sequence[np.ndarray]) -> np.ndarray:
     first, second, third = (np.sum(weights**order, axis=0) for order in (1, 2, 3))
     third = np.maximum(third, 1e-6 * second**1.5)
     shape = second**3 / np.maximum(third**2, 1e-300)
-    return (
-        special.chdtrc(shape, np.maximum(shape - first * np.sqrt(shape / np.maximum(second, 1e-300)), 0))
-        < _BY_CHANCE
-    )
+    reach = shape - first * np.sqrt(shape / np.maximum(second, 1e-300))
+    return special.chdtrc(shape, np.maximum(reach, 0))
