@@ -136,6 +136,7 @@ def test_what_cannot_be_tested_is_skipped_and_warnings_name_their_contrasts():
 
 @poor_fit
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.filterwarnings("ignore:.*is the own of layer")
 def test_a_tree_adds_the_layer_to_the_keys(method):
     tree = tx.combine(layers(three_groups())).tdfe.decompose(method, kind={"protein": "logged"})
     asked = {"b": {"contrast": B, "sd": {"rna": 2}}, "second": {"component": 2, "sd": "naive"}}

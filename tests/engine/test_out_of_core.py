@@ -122,8 +122,10 @@ def test_the_number_of_passes(method, passes, features):
     for step, expected in zip(steps, passes, strict=True):
         fit = step(fit)
         assert sum(source.reads) == expected * x.size
-    fit.tdfe.table(selected_only=True), fit.tdfe.subset(), fit.tdfe.summary(), fit.tdfe.components()
+    fit.tdfe.table(selected_only=True), fit.tdfe.subset(), fit.tdfe.summary(), fit.tdfe.variance_explained()
     assert sum(source.reads) == passes[-1] * x.size
+    fit.tdfe.components()  # which reads the features that it measures the noise on
+    assert sum(source.reads) == (passes[-1] + 1) * x.size
 
 
 @pytest.mark.filterwarnings("ignore::tdfe_xr.TdfeWarning")

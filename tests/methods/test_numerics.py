@@ -12,6 +12,7 @@ from tensorly.decomposition import tucker
 
 from tdfe_xr.engine.moments import Moments
 from tdfe_xr.methods.calibrated.moderation import fit_prior
+from tdfe_xr.methods.components.held_out import chance_of_following
 from tdfe_xr.methods.linear.solver import Solver
 from tdfe_xr.methods.pvalues import benjamini_hochberg, chi_tail, student_log_tail
 from tdfe_xr.methods.sd import SortedScores
@@ -115,3 +116,12 @@ def test_the_prior_is_recovered():
     prior = fit_prior(variances * rng.chisquare(4, len(means)), 4, means)
     assert np.median(prior.df) == pytest.approx(8, rel=0.1)
     np.testing.assert_allclose(prior.at(np.array([0.5, 2, 3.5])).value, np.exp([-0.5, -2, -3.5]), rtol=0.1)
+
+
+@pytest.mark.parametrize("samples", [6, 12, 60])
+def test_the_chance_of_following_a_pattern_is_that_of_random_directions(samples):
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(samples, 200)) + np.outer(rng.normal(size=samples), rng.normal(size=200))
+    chances = chance_of_following(loadings, list(rng.normal(size=(20_000, samples))))
+    for level in (0.05, 0.005):
+        assert np.mean(chances < level) == pytest.approx(level, rel=0.3)

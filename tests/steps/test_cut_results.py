@@ -55,7 +55,9 @@ def test_the_rows_that_are_left_are_counted(fit, kept, cut, tmp_path):
     assert f"Selected:   {len(chosen)} at an FDR of 0.01 ({len(chosen)} up, 0 down)" in summary
     assert set(part.tdfe.rankings().columns) == set(left.index)
     assert set(part.tdfe.rank_genes_groups()["names"]["case"]) == set(left.index)
-    pd.testing.assert_frame_equal(part.tdfe.components(), fit.tdfe.components())
+    components = part.tdfe.components(resamples=5)
+    assert components.pop("above_noise").isna().all()  # the hits alone cannot show the noise
+    pd.testing.assert_frame_equal(components, fit.tdfe.components(resamples=5).drop(columns="above_noise"))
     assert len(part.tdfe.tucker().factors[0]) == len(left)
     part.tdfe.to_bed(tmp_path / "hits.bed")
     assert len((tmp_path / "hits.bed").read_text().splitlines()) == len(chosen)

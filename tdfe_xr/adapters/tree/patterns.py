@@ -105,12 +105,11 @@ class Patterns:
             return names
         if count not in self._chances:
             self._chances[count] = np.array([self._chances_of(name, count) for name in names])
-        chances = self._chances[count][:, place]
-        follows = chances < held_out.BY_CHANCE
-        is_mostly_own = not follows[owner] and (self._in_others(names[owner], place) @ vector) ** 2 < 0.5
-        if is_mostly_own or not follows.any():
+        follows = self._chances[count][:, place] < held_out.BY_CHANCE
+        n_others = follows.sum() - follows[owner]
+        is_mostly_theirs = (self._in_others(names[owner], place) @ vector).item() ** 2 > 0.5
+        if not (n_others and follows[owner]) and not (n_others > 1 and is_mostly_theirs):
             return [names[owner]]
-        follows[np.argsort(chances, kind="stable")[:2]] = True  # one that follows the others has a partner
         return [name for name, does in zip(names, follows, strict=True) if does]
 
     def _chances_of(self, name: str, count: int) -> np.ndarray:

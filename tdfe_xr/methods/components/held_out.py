@@ -16,7 +16,8 @@ from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
 
 FOLDS = 10  # each is tested on a vector from nine tenths of the features
 MOST_BASIS = 512  # a bound on work: the vectors that the folds' Gram matrices are taken in
-BY_CHANCE = 1e-4  # the P at which a layer is taken to follow a pattern; some tens are tried in a tree
+BY_CHANCE = 0.01  # the P at which a layer is taken to follow a pattern, as for the edge of noise
+_HALVINGS = 50
 
 
 def fold_grams(
@@ -77,17 +78,21 @@ def pattern_in(vector: np.ndarray, root: np.ndarray) -> np.ndarray:
 def chance_of_following(loadings: np.ndarray, patterns: Sequence[np.ndarray]) -> np.ndarray:
     """The P that a layer would vary as much along each pattern, with its samples shuffled.
 
-    That variance is a sum of weighted squares, whose tail is taken from its first three moments.
+    That is the P that a sum of weighted squares of Gaussians is above 0, by the saddlepoint approximation
+    (Kuonen, 1999, Biometrika 86, 929-935), which holds far into the tail with few samples too.
     """
     centred, columns = loadings - loadings.mean(axis=0), np.column_stack(patterns)
     columns = columns - columns.mean(axis=0)
     found = np.square(centred.T @ columns).sum(axis=0) / np.maximum(np.square(columns).sum(axis=0), 1e-300)
     df = len(centred) - 1
     power = np.pad(hosvd.lengths(hosvd.thin_root(centred))[:df] ** 2, (0, df))[:df]
-    # It is above `found` when sum((power - found) z^2) is above 0, for Gaussian z.
-    weights = power[:, None] - found
-    first, second, third = (np.sum(weights**order, axis=0) for order in (1, 2, 3))
-    third = np.maximum(third, 1e-6 * second**1.5)
-    shape = second**3 / np.maximum(third**2, 1e-300)
-    reach = shape - first * np.sqrt(shape / np.maximum(second, 1e-300))
-    return special.chdtrc(shape, np.maximum(reach, 0))
+    weights = (power[:, None] - found) / max(power.max(), 1e-300)
+    low, high = np.zeros(len(found)), 0.5 / np.maximum(weights.max(axis=0), 1e-12)
+    for _ in range(_HALVINGS):  # toward the point at which the cumulant function is least
+        point = (low + high) / 2
+        rises = (weights / (1 - 2 * point * weights)).sum(axis=0) > 0
+        low, high = np.where(rises, low, point), np.where(rises, point, high)
+    room = 1 - 2 * point * weights
+    depth = np.sqrt(np.maximum(np.log(room).sum(axis=0), 1e-12))
+    curvature = np.maximum(point * np.sqrt(2 * np.square(weights / room).sum(axis=0)), 1e-300)
+    return np.where(depth > 1e-3, special.ndtr(-depth - np.log(curvature / depth) / depth), 1.0)

@@ -238,7 +238,7 @@ def against_replicates(tensor: np.ndarray, vectors: np.ndarray) -> Evidence:
         gram = (pattern - mean) @ (pattern - mean).T
         noise = max(np.trace(gram) / df, 1e-300)
         # The more the replicates' directions differ in size, the fewer independent features there are.
-        spread = np.square(gram).sum() / df / noise**2 - 1
+        spread = np.square(gram / noise).sum() / df - 1
         rows = max((df - 1) / max(spread, 1e-6), 1) if df > 1 else width
         edge = edge_of(rows, levels - 1) * rows * df / special.chdtri(rows * df, 1 - _CHANCE)
         found.append((replicates * mean @ mean / noise, edge))
