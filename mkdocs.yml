@@ -25,9 +25,13 @@ nav:
   - The data model: data-model.md
   - The two methods: methods.md
   - Error rates and power: validation.md
+  - Tutorials:
+      - Programmes in blood: tutorials/blood.md
   - Guides:
-      - Expression and designs: expression.md
+      - Which design is mine?: designs.md
+      - Expression: expression.md
       - Several contrasts: contrasts.md
+      - Programmes without labels: components.md
       - Reading tables: reading.md
       - Methylation: methylation.md
       - Histone marks: histones.md

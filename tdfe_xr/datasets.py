@@ -46,6 +46,43 @@ def counts(
     return from_matrix(_reads(rng, levels, effects, sheet), sheet, features)
 
 
+def cohort(n_features: int = 3000, n_donors: int = 20, *, share: float = 0.1, seed: int = 0) -> xr.DataArray:
+    """RNA-seq counts of four cell types of each donor, with two programmes. Some samples are missing.
+
+    Parameters
+    ----------
+    n_features, n_donors
+        The size.
+    share
+        The share of genes that are higher or lower in the cases, in all cell types. As many others follow
+        the donors' ``age``, in T cells alone.
+    seed
+        Fixes the draw.
+
+    Returns
+    -------
+    xarray.DataArray
+        Genes x samples. ``.tdfe.fold("cell_type", replicate="donor")`` makes it a tensor.
+    """
+    rng, types = np.random.default_rng(seed), ["B", "T", "NK", "monocyte"]
+    donor, cell_type = np.divmod(np.arange(n_donors * len(types)), len(types))
+    sheet = pd.DataFrame({"donor": [f"d{at + 1}" for at in donor], "cell_type": np.array(types)[cell_type]})
+    sheet["group"], sheet["age"] = (
+        np.where(donor % 2, "case", "control"),
+        rng.integers(20, 80, n_donors)[donor],
+    )
+    effects = _effects(rng, n_features, share, 1)
+    ageing = _effects(rng, n_features, share, 1) * (effects == 0)
+    levels = rng.normal(6, 2, (n_features, 1)) + rng.normal(0, 1, (n_features, len(types)))[:, cell_type]
+    levels += rng.normal(0, 0.2, (n_features, n_donors))[:, donor]
+    levels += np.outer(ageing, (sheet["age"] - 50) / 30 * (sheet["cell_type"] == "T"))
+    names = pd.Index([f"gene{number}" for number in range(1, n_features + 1)])
+    features = _truth(effects).set_axis(names).assign(symbol=names.str.upper())
+    sheet.index = sheet["donor"] + "_" + sheet["cell_type"]
+    x = from_matrix(_reads(rng, levels, effects, sheet), sheet, features)
+    return x[:, rng.random(len(sheet)) > 0.1]
+
+
 def methylation(
     n_features: int = 20_000, n_donors: int = 6, *, share: float = 0.05, depth: float = 20, seed: int = 0
 ) -> xr.DataArray:

@@ -70,7 +70,8 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
 def test_examples_run(example, empty_folder, request, monkeypatch, capsys):
-    arguments = [str(request.getfixturevalue("shared") / "data/airway")] if example.stem == "airway" else []
+    folder = {"airway": "data/airway", "blood": "data"}.get(example.stem)
+    arguments = [] if folder is None else [str(request.getfixturevalue("shared") / folder)]
     monkeypatch.setattr(sys, "argv", [str(example), *arguments])
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
@@ -80,11 +81,14 @@ def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if python_blocks(page)]
+PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))) if python_blocks(page)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
-def test_code_in_the_docs_runs(page, empty_folder):
+def test_code_in_the_docs_runs(page, empty_folder, request):
+    if page.parent.name == "tutorials":  # these read real data from the current folder
+        for data in (request.getfixturevalue("shared") / "data").iterdir():
+            (empty_folder / data.name).symlink_to(data.resolve())
     namespace = {"__name__": "__main__"}
     for block in python_blocks(page):
         exec(compile(block, str(page), "exec"), namespace)
