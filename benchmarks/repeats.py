@@ -87,7 +87,7 @@ def real(rng, name, folder):
     donors = layout(rng, name, len(kinds))
     donor, group = flattened(donors)
     people = rng.choice(sheet["donor"].unique(), len(donors), replace=False)
-    while True:  # until the covariate is about as common in both groups
+    for _ in range(200):  # until the covariate is about as common in both groups, if it can be
         kind = np.concatenate([rng.permutation(len(kinds))[: len(groups)] for groups in donors])
         if np.ptp(pd.crosstab(kind, group).to_numpy(), axis=1).max() <= 2:
             break
