@@ -1,0 +1,121 @@
+"""From overlapping windows to separate regions with a false discovery rate.
+
+Each region rests on its own best window. So at a level t of P / weight, the false regions are no more than
+the unchanged windows that reach it, of which chance gives t W, where W is the weight of all windows. With
+R(t) regions, the false discovery rate is at most t W / R(t). That is Benjamini-Hochberg's rule, with every
+window counted as a test and only regions as discoveries.
+
+References
+----------
+Siegmund, Zhang and Yakir (2011). False discovery rate for scanning statistics. Biometrika 98, 979-985.
+
+Lun and Smyth (2014). De novo detection of differentially bound regions for ChIP-seq data using peaks and
+windows: controlling error rates correctly. Nucleic Acids Research 42, e95.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from tdfe_xr.genomics.loci import Sites
+from tdfe_xr.genomics.regions import constants
+from tdfe_xr.genomics.regions.scoring import Pieces
+
+Evidence = Callable[[np.ndarray], np.ndarray]  # a z score for each place; NaN if it was not tested
+_VALUES_AT_ONCE = 2**17
+_TIE = 1e-3  # keeps untested sites inside a window, and out of its margins
+
+
+def adjusted(strength: np.ndarray, weight: float) -> np.ndarray:
+    """The least false discovery rate at which each passes."""
+    order = np.argsort(strength, kind="stable")
+    rates = np.empty(len(order))
+    rates[order] = np.minimum.accumulate(weight * np.exp(-strength[order]) / np.arange(len(order), 0, -1))
+    return np.minimum(rates, 1)
+
+
+def with_ends(pieces: Pieces, evidence: Evidence, sites: Sites, edges: np.ndarray, max_gap: int) -> Pieces:
+    """The windows, with their ends moved to where the change ends. One that holds two changes is dropped."""
+    sizes = pieces.stop - pieces.first
+    first, stop, whole = pieces.first.copy(), pieces.stop.copy(), np.ones(len(sizes), bool)
+    for below, width in zip((1, *constants.WIDTHS), constants.WIDTHS, strict=False):
+        rows = np.flatnonzero((sizes > below) & (sizes <= width))
+        step = _VALUES_AT_ONCE // width
+        for own in (rows[at : at + step] for at in range(0, len(rows), step)):
+            first[own], stop[own], whole[own] = _ends(pieces.take(own), width, evidence, sites, edges, max_gap)
+    return pieces._replace(first=first, stop=stop).take(whole)
+
+
+def _ends(
+    pieces: Pieces, width: int, evidence: Evidence, sites: Sites, edges: np.ndarray, max_gap: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The likeliest stretch whose z scores have the window's mean m, between others of mean 0.
+
+    Its log likelihood ratio is m times the sum of z - m / 2.
+    """
+    origin, steps, each = pieces.first - width // 2, np.arange(2 * width), np.arange(len(pieces.first))
+    places, cluster = origin[:, None] + steps, np.searchsorted(edges, pieces.first, "right")
+    outside = (places < edges[cluster - 1, None]) | (places >= edges[cluster, None])
+    z = np.clip(evidence(np.clip(places, 0, len(sites) - 1)), -constants.LARGEST_Z, constants.LARGEST_Z)
+    tested = (z == z) & ~outside
+    z = np.where(tested, z, 0) * pieces.sign[:, None]
+    low, high = pieces.first - origin, pieces.stop - origin
+    ties = np.where((steps >= low[:, None]) & (steps < high[:, None]), _TIE, -_TIE)
+    sums, counts, ties = (np.cumsum(np.pad(part, ((0, 0), (1, 0))), axis=1) for part in (z, tested, ties))
+    for _ in range(constants.TRIM_ROUNDS):
+        mean = (sums[each, high] - sums[each, low]) / np.maximum(counts[each, high] - counts[each, low], 1)
+        walk = np.where(mean[:, None] > 0, sums - mean[:, None] / 2 * counts, 0) + ties
+        low, high, _ = _steepest_rise(walk)
+    within = np.take_along_axis(walk, np.clip(np.arange(2 * width + 1), low[:, None], high[:, None]), axis=1)
+    before, after, fall = _steepest_rise(-within)
+    broken = np.flatnonzero(mean * fall > constants.CLEAR_BREAK)
+    whole = np.ones(len(each), bool)
+    whole[broken] = sites.starts[(origin + after)[broken]] - sites.ends((origin + before - 1)[broken]) <= max_gap
+    return origin + low, origin + high, whole
+
+
+def _steepest_rise(walk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where each row's greatest rise starts and ends, and its height."""
+    rises = walk - np.minimum.accumulate(walk, axis=1)
+    high = rises.argmax(axis=1)
+    steps = np.arange(walk.shape[1])
+    low = np.where((rises == 0) & (steps <= high[:, None]), steps, 0).max(axis=1)
+    return low, high, rises[np.arange(len(walk)), high]
+
+
+def separate(pieces: Pieces, size: int) -> Pieces:
+    """The strongest piece, then the strongest that overlaps none before it, and so on; in genomic order."""
+    order, taken, kept = np.argsort(-pieces.strength, kind="stable"), bytearray(size), []
+    marks = np.frombuffer(taken, bool)
+    for at in range(0, len(order), _VALUES_AT_ONCE):
+        rows, found = order[at : at + _VALUES_AT_ONCE], []
+        rows = rows[~(marks[pieces.first[rows]] | marks[pieces.stop[rows] - 1])]
+        for row, first, stop in zip(*(part.tolist() for part in (rows, pieces.first[rows], pieces.stop[rows])), strict=True):
+            if taken.find(1, first, stop) < 0:
+                taken[first:stop] = b"\1" * (stop - first)
+                found.append(row)
+        kept.append(np.array(found, np.intp))
+    rows = np.concatenate([order[:0], *kept])
+    return pieces.take(rows[np.argsort(pieces.first[rows])])
+
+
+def joined(pieces: Pieces, firm: np.ndarray, sites: Sites, max_gap: int) -> Pieces:
+    """Separate pieces in genomic order, with each chain of firm neighbours of one sign as one piece."""
+    weak, pieces = pieces.take(~firm), pieces.take(firm)
+    if not len(pieces.first):
+        return weak
+    opens = np.append(True, pieces.sign[1:] != pieces.sign[:-1])
+    # A long feature may reach past the short ones that follow it, but not into a chain of the other sign.
+    reach = pd.Series(sites.ends(pieces.stop - 1)).groupby(opens.cumsum()).cummax().to_numpy()
+    opens[1:] |= sites.starts[pieces.first[1:]] - reach[:-1] > max_gap
+    heads, sizes = np.flatnonzero(opens), pieces.stop - pieces.first
+    chains = Pieces(
+        pieces.first[heads],
+        np.maximum.reduceat(pieces.stop, heads),
+        np.maximum.reduceat(pieces.strength, heads),
+        pieces.sign[heads],
+        np.add.reduceat(pieces.effect * sizes, heads) / np.add.reduceat(sizes, heads),
+    )
+    is_free = np.searchsorted(chains.first, weak.stop) == np.searchsorted(chains.stop, weak.first, "right")
+    return Pieces(*map(np.concatenate, zip(chains, weak.take(is_free), strict=True)))

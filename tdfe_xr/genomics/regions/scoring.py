@@ -1,0 +1,143 @@
+"""A P value for each site and window, by the test that the sites had."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from tdfe_xr import schema
+from tdfe_xr.engine.blocks import Rows
+from tdfe_xr.genomics.loci import Sites
+from tdfe_xr.genomics.regions import constants, windows
+from tdfe_xr.genomics.regions.pooling import pooled
+from tdfe_xr.messages import TdfeWarning
+from tdfe_xr.methods.calibrated import passes
+from tdfe_xr.methods.choice import Choice
+from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.sd import SortedScores
+from tdfe_xr.methods.significance import Null, Settings
+from tdfe_xr.steps.design import model_for
+from tdfe_xr.steps.permutation import question_of
+from tdfe_xr.steps.stored import marks, state
+from tdfe_xr.steps.stored.fit import Fit
+
+
+class Pieces(NamedTuple):
+    """Stretches of places. ``strength`` is -ln(P / weight), and ``sign`` is 1 where there is no direction."""
+
+    first: np.ndarray
+    stop: np.ndarray
+    strength: np.ndarray
+    sign: np.ndarray
+    effect: np.ndarray
+
+    @classmethod
+    def of(cls, first: Any, stop: Any, strength: Any, score: Any, effect: Any) -> "Pieces":
+        """In small types, since a genome can have many millions."""
+        signs = np.where(score < 0, np.int8(-1), np.int8(1))
+        return cls(first.astype(np.int32), stop.astype(np.int32), strength, signs, effect.astype(np.float32))
+
+    def take(self, which: Any) -> "Pieces":
+        return Pieces(*(part[which] for part in self))
+
+
+def scored(
+    fit: xr.Dataset, sites: Sites, edges: np.ndarray, min_sites: int, weakest: float
+) -> tuple[Pieces, float]:
+    """The sites and windows above the ``weakest`` strength, and the weight of all that were searched."""
+    asked, z = state.after(fit, schema.OPTIMIZE_SD), sites.column(fit, schema.ZSCORE)
+    levels, read = [], Fit(fit)
+    model = _model(read) if asked["statistic"] == schema.CALIBRATED else None
+    if model is not None:
+        levels = windows.levels(edges, z if asked["n_directions"] == 1 else None, min_sites)
+    found, weight = [], sum(level.weight for level in levels)
+    if levels:
+        assert model is not None
+        found = [part.take(part.strength > weakest) for part in _windows(read, model, sites, levels)]
+
+    # A site in a cluster that is too small for a region is no test.
+    tested = sites.column(fit, schema.TESTED) & np.repeat(np.diff(edges) >= min_sites, np.diff(edges))
+    log10_p = sites.column(fit, schema.NEG_LOG10_P)
+    places = np.flatnonzero(tested & (log10_p > weakest / np.log(10)))
+    effects = fit.variables[schema.EFFECT].values[sites.rows_at(places)]
+    found.append(Pieces.of(places, places + 1, log10_p[places] * np.log(10), z[places], effects))
+    return Pieces(*map(np.concatenate, zip(*found, strict=True))), weight + np.count_nonzero(tested)
+
+
+def _model(fit: Fit) -> Model | None:
+    """The sites' own model; None if the result does not hold it."""
+    if not state.is_cut(fit.dataset)[0]:
+        marks.check_values(fit)
+    marks.check_labels(fit)
+    question, asked = question_of(fit.dataset), state.after(fit.dataset, schema.OPTIMIZE_SD)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TdfeWarning)  # optimize_sd has given them
+        if asked["chosen_component"] is None:
+            return model_for(fit, question)
+        if not _is_layer(fit):
+            dim, rank = str(fit.x.dims[0]), fit.loadings.shape[1]
+            return model_for(fit, question, fit.method.named(fit.vectors, asked["chosen_component"], dim, rank))
+        if asked["n_directions"] > 1:  # the vectors are the tree's, and a layer keeps only the first
+            return None
+        vectors = {str(fit.x.dims[1]): fit.per_sample[schema.DIRECTION][:, None]}
+        return model_for(fit, question, Choice(vectors, [(0,)]))
+
+
+def _is_layer(fit: Fit) -> bool:
+    return schema.SAMPLE_SUM in fit.per_sample
+
+
+def _windows(fit: Fit, model: Model, sites: Sites, levels: list[windows.Level]) -> Iterator[Pieces]:
+    """The promising windows, scored a stretch of the genome at a time. Mostly one stretch holds them all."""
+    rows = state.rows_of(fit.x)
+    firsts = np.concatenate([level.promising[:, 0] for level in levels])
+    firsts.sort()
+    cuts = [*np.unique(firsts[:: max(constants.HELD_VALUES // rows.shape[1], 1)]), len(sites)]
+    del firsts
+    typical: list[Rows] = []
+    for low, high in zip(cuts, cuts[1:], strict=False):
+        spans = [all_[(all_[:, 0] >= low) & (all_[:, 0] < high)] for _, all_, _, _ in levels]
+        wanted = spans if typical else [*spans, *(level.typical for level in levels)]
+        parts = _split(pooled(rows, sites, fit.transform, np.concatenate(wanted)), list(map(len, wanted)))
+        typical = typical or [_stacked(part) for part in parts[len(levels) :]]
+        for own, part, sample in zip(spans, parts, typical, strict=False):
+            if len(own) and (found := _tested(fit, model, own, _stacked(sample, part))):
+                yield found
+        del parts, part
+
+
+def _split(rows: Rows, sizes: list[int]) -> list[Rows]:
+    cuts = np.cumsum(sizes[:-1])
+    depths = [None] * len(sizes) if rows.depth is None else np.split(rows.depth, cuts)
+    return list(map(Rows, np.split(rows.values, cuts), depths))
+
+
+def _stacked(*parts: Rows) -> Rows:
+    depth = None if parts[0].depth is None else np.concatenate([part.depth for part in parts])
+    return Rows(np.concatenate([part.values for part in parts]), depth)
+
+
+def _tested(fit: Fit, model: Model, spans: np.ndarray, rows: Rows) -> Pieces | None:
+    """Score the last rows, which are these windows. The noise and the SD are fitted to those before them."""
+    asked = state.after(fit.dataset, schema.OPTIMIZE_SD)
+    settings, count = Settings.from_record(asked), rows.shape[0] - len(spans)
+    to_fit = np.zeros(rows.shape[0], bool)
+    to_fit[:count] = fit.transform.has_signal(rows.values[:count], complete=False)
+    if np.count_nonzero(to_fit) < constants.FEWEST_TO_FIT:
+        return None
+    trend = not (_is_layer(fit) and fit.transform.kind == schema.LOGGED)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TdfeWarning)  # they would speak of features that the user never sees
+        scores = passes.score(rows, to_fit, model, fit.transform, settings, trend=trend)
+    columns = scores.columns
+    search = scores.search(
+        SortedScores.of(columns[schema.SCORE][:count], scores.n_directions, settings.bins, settings.p0)
+    )
+    sd = scores.optimised(search, settings) if settings.is_optimised else asked["sd"]
+    own = slice(count, None)
+    log_p = scores.tails(own, Null(sd, search.sd, asked["n_tested"], settings))[1]
+    first, stop = spans.T
+    strength = np.log(windows.weights(stop - first)) - log_p
+    return Pieces.of(first, stop, strength, columns[schema.SCORE][own], columns[schema.EFFECT][own])
