@@ -4,7 +4,6 @@ import hashlib
 import tempfile
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,22 +16,10 @@ CONTRAST = ("group", "b", "a")
 DSS_THRESHOLDS = (1e-12, 1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 0.05)  # 1e-5 is its default
 
 
-class Shape(NamedTuple):
-    """The sites in a change, and its size in log2 odds on arrays and by bisulfite, and in log2 reads."""
-
-    sites: tuple[int, int]
-    array: float
-    bisulfite: float
-    bins: float
-
-
-SHAPES = {
-    "null": None,
-    "weak, wide": Shape((8, 40), 0.4, 1.5, 0.7),
-    "strong, narrow": Shape((2, 5), 1.5, 4, 2.5),
-}
-# The samples in each group
-COHORTS = {"ad_chr22": (10, 10), "dlpfc_450k": (5, 5), "biseq_rrbs": (2, 3), "input bins": (2, 2)}
+# The sites in a change, and its size as a multiple of the cohort's moderate one
+SHAPES = {"null": None, "weak, wide": ((8, 40), 3 / 4), "moderate, wide": ((8, 40), 1), "strong, narrow": ((2, 5), 3)}
+# The samples in each group, and a moderate change in log2 odds or reads
+COHORTS = {"ad_chr22": (10, 10, 0.25), "dlpfc_450k": (5, 5, 0.5), "biseq_rrbs": (2, 3, 4), "input bins": (2, 2, 0.7)}
 
 
 @cache
@@ -70,21 +57,21 @@ def cohort(name):
 
 def draw(name, shape, seed):
     """A split with changes in group b. ``change`` numbers them from 1, with the sign of each."""
-    rng, x, (n_a, n_b) = np.random.default_rng(seed), cohort(name), COHORTS[name]
+    rng, x, (n_a, n_b, moderate) = np.random.default_rng(seed), cohort(name), COHORTS[name]
     x = x.isel(sample=rng.permutation(x.sizes["sample"])[: n_a + n_b])
     x = x.assign_coords(group=("sample", ["a"] * n_a + ["b"] * n_b))
     values, change = x.values.astype(float), np.zeros(len(x), int)
     if SHAPES[shape] is not None:
         is_bins = name == "input bins"
         levels = None if is_bins else x.mean("sample").values
-        change = _changes(rng, x, SHAPES[shape].sites, levels)
-        size, signs = SHAPES[shape], np.sign(change)[:, None]
+        change = _changes(rng, x, SHAPES[shape][0], levels)
+        shifts = np.sign(change)[:, None] * moderate * SHAPES[shape][1]
         if is_bins:
-            values[:, n_a:] *= 2 ** (signs * size.bins)
+            values[:, n_a:] *= 2 ** shifts
         elif "depth" in x.coords:
-            values[:, n_a:] = _converted(rng, values[:, n_a:], x["depth"].values[:, n_a:], levels, signs * size.bisulfite)
+            values[:, n_a:] = _converted(rng, values[:, n_a:], x["depth"].values[:, n_a:], levels, shifts)
         else:
-            values[:, n_a:] = special.expit(special.logit(values[:, n_a:]) + signs * size.array * np.log(2))
+            values[:, n_a:] = special.expit(special.logit(values[:, n_a:]) + shifts * np.log(2))
     return x.copy(data=values).assign_coords(change=("feature", change))
 
 

@@ -24,6 +24,8 @@ POSITION: Final = (CHROM, START, END)
 GENE: Final = "gene"
 GENE_ID: Final = "gene_id"
 GENE_DISTANCE: Final = "gene_distance"
+TSS_DISTANCE: Final = "tss_distance"
+GENE_PART: Final = "gene_part"
 DEPTH: Final = "depth"  # reads behind each methylation level; has the shape of the data
 
 # Added by decompose
@@ -112,6 +114,7 @@ RESERVED: Final = frozenset(
 # Methods and kinds of data
 CALIBRATED: Final = "calibrated"
 PUBLISHED: Final = "published"
+BACKGROUND: Final = "background"  # the default method's statistic for where a mark is
 MethodName = Literal["calibrated", "published"]
 METHODS: Final = get_args(MethodName)
 ABUNDANCE: Final = "abundance"

@@ -14,6 +14,7 @@ from tdfe_xr.methods import published
 from tdfe_xr.methods.calibrated import passes
 from tdfe_xr.methods.factorize import Decomposed, Factorization, Preparation, factorize
 from tdfe_xr.methods.linear import Model
+from tdfe_xr.methods.marks import statistic as marks
 from tdfe_xr.methods.significance import Scores, Scoring, Settings, score_together
 from tdfe_xr.methods.transform import Transform
 
@@ -45,7 +46,7 @@ class Published:
             numbers = component[feature_dim]
         return replace(choose.named(vectors, numbers), features=features)
 
-    def for_model(self, model: Model | None) -> "Method":
+    def for_model(self, model: Model | None, is_coverage: bool = False) -> "Method":
         """The method that scores this model. None stands for a constant direction."""
         return self
 
@@ -77,9 +78,9 @@ class Calibrated:
     def named(self, vectors: Vectors, component: Any, feature_dim: str, rank: int) -> choose.Choice:
         return choose.named(vectors, component)
 
-    def for_model(self, model: Model | None) -> "Method":
-        # A constant direction compares nothing, so shared signal is always found by the published statistic.
-        return METHODS[schema.PUBLISHED] if model is None else self
+    def for_model(self, model: Model | None, is_coverage: bool = False) -> "Method":
+        # A constant direction compares nothing, and only coverage has a background to stand above.
+        return METHODS[schema.PUBLISHED] if model is None and not is_coverage else self
 
     def needs_vectors(self, model: Model | None) -> bool:
         return model is None
@@ -90,6 +91,8 @@ class Calibrated:
         sample = cache(partial(passes.sample_of, data.rows, data.has_signal))
 
         def scoring(model: Any, choice: Any, settings: Settings) -> Scoring:
+            if model is None:
+                return marks.scoring(data, choice.directions)
             with verifying_on_error(data.rows):
                 return passes.scoring(data.rows, sample(), model, data.transform, settings, trend=trend)
 

@@ -168,12 +168,13 @@ def answer_all(
     def scorer(method: Method) -> Scorer:
         return method.scorer((fit if method is fit.method else refitted(fit, method.name)).arrays)
 
+    is_coverage = schema.CHROM in fit.x.coords and fit.entry["kind"] in (schema.ABUNDANCE, schema.LOGGED)
     with blas_for(len(fit.present)):
         scorings, choices, answers = {}, {}, {}
         for key, (question, settings) in questions.items():
             with context(key):
                 model, choices[key] = (model_and_choice or _model_and_choice)(fit, question)
-                scorings[key] = scorer(fit.method.for_model(model))(model, choices[key], settings)
+                scorings[key] = scorer(fit.method.for_model(model, is_coverage))(model, choices[key], settings)
         for key, scores in zip(scorings, score_together(list(scorings.values())), strict=True):
             with context(key):
                 answers[key] = with_statistics(fit, scores, *questions[key], choices[key])

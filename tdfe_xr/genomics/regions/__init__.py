@@ -91,10 +91,10 @@ def regions(
 def _tested(fit: xr.Dataset, sites: Sites, max_gap: int, min_sites: int, fdr: float) -> pd.DataFrame:
     edges, level = sites.cluster_edges(max_gap), max(fdr, constants.JOIN_FDR)
     pieces, weight = scored(fit, sites, edges, min_sites, -np.log(level))
-    # There are fewer regions than windows, so a window that fails among the windows is in no region.
+    # A window that fails among all windows could help no region to pass.
     pieces = pieces.take(calling.adjusted(pieces.strength, weight) <= level)
     pieces = calling.with_ends(pieces, _evidence(fit, sites), sites, edges, max_gap)
-    pieces = calling.separate(pieces, len(sites))
+    pieces = calling.combined(calling.separate(pieces, len(sites)), pieces)
     firm = calling.adjusted(pieces.strength, weight) <= constants.JOIN_FDR
     pieces = calling.joined(pieces, firm, sites, max_gap)
     pieces = pieces.take(pieces.stop - pieces.first >= min_sites)
@@ -108,11 +108,19 @@ def _tested(fit: xr.Dataset, sites: Sites, max_gap: int, min_sites: int, fdr: fl
 
 
 def _evidence(fit: xr.Dataset, sites: Sites) -> calling.Evidence:
-    """Each site's z score. Where that is a length along several directions, its P as a one-sided z."""
-    if _is_signed(fit):
-        return sites.column(fit, schema.ZSCORE).take
-    pvalues = sites.column(fit, schema.PVALUE)
-    return lambda places: -special.ndtri(pvalues[places])
+    """Each site's z score. Where that is a length along several directions, its P as a one-sided z.
+
+    An untested bin has few reads, which says nothing. Most other untested sites are the same in all samples.
+    """
+    untested = np.nan if state.after(fit, schema.DECOMPOSE)["kind"] == schema.ABUNDANCE else 0.0
+    signed = _is_signed(fit)
+    values = sites.column(fit, schema.ZSCORE if signed else schema.PVALUE)
+
+    def z_at(places: np.ndarray) -> np.ndarray:
+        z = values[places] if signed else -special.ndtri(values[places])
+        return np.where(z == z, z, untested)
+
+    return z_at
 
 
 def _is_signed(fit: xr.Dataset) -> bool:

@@ -1,9 +1,9 @@
 """From overlapping windows to separate regions with a false discovery rate.
 
-Each region rests on its own best window. So at a level t of P / weight, the false regions are no more than
-the unchanged windows that reach it, of which chance gives t W, where W is the weight of all windows. With
-R(t) regions, the false discovery rate is at most t W / R(t). That is Benjamini-Hochberg's rule, with every
-window counted as a test and only regions as discoveries.
+Each region has its own windows, and their Simes combination of P / weight. At a level t of that, chance
+gives at most t W false regions, where W is the weight of all windows. With R(t) regions in all, the false
+discovery rate is at most t W / R(t). That is Benjamini-Hochberg's rule, with every window counted as a test
+and only regions as discoveries.
 
 References
 ----------
@@ -21,6 +21,7 @@ import pandas as pd
 from tdfe_xr.genomics.loci import Sites
 from tdfe_xr.genomics.regions import constants
 from tdfe_xr.genomics.regions.scoring import Pieces
+from tdfe_xr.io.chromosomes import run_starts
 
 Evidence = Callable[[np.ndarray], np.ndarray]  # a z score for each place; NaN if it was not tested
 _VALUES_AT_ONCE = 2**17
@@ -98,6 +99,18 @@ def separate(pieces: Pieces, size: int) -> Pieces:
         kept.append(np.array(found, np.intp))
     rows = np.concatenate([order[:0], *kept])
     return pieces.take(rows[np.argsort(pieces.first[rows])])
+
+
+def combined(regions: Pieces, pieces: Pieces) -> Pieces:
+    """Separate regions, each with Simes' combination of the pieces of its sign whose middle it holds."""
+    middles = (pieces.first + pieces.stop - 1) // 2
+    owners = np.searchsorted(regions.first, middles, "right") - 1
+    own = (owners >= 0) & (middles < regions.stop[owners]) & (pieces.sign == regions.sign[owners])
+    owners, strength = owners[own], pieces.strength[own]
+    order = np.lexsort((-strength, owners))
+    owners, heads = owners[order], run_starts(owners[order])
+    ranks = np.arange(1, len(order) + 1) - heads[owners]
+    return regions._replace(strength=np.maximum.reduceat(strength[order] + np.log(ranks), heads))
 
 
 def joined(pieces: Pieces, firm: np.ndarray, sites: Sites, max_gap: int) -> Pieces:

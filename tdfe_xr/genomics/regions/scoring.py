@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import Rows
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
 from tdfe_xr.genomics.loci import Sites
 from tdfe_xr.genomics.regions import constants, windows
 from tdfe_xr.genomics.regions.pooling import pooled
@@ -18,6 +20,7 @@ from tdfe_xr.methods.choice import Choice
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.sd import SortedScores
 from tdfe_xr.methods.significance import Null, Settings
+from tdfe_xr.methods.transform import min_reads
 from tdfe_xr.steps.design import model_for
 from tdfe_xr.steps.permutation import question_of
 from tdfe_xr.steps.stored import marks, state
@@ -50,8 +53,9 @@ def scored(
     asked, z = state.after(fit, schema.OPTIMIZE_SD), sites.column(fit, schema.ZSCORE)
     levels, read = [], Fit(fit)
     model = _model(read) if asked["statistic"] == schema.CALIBRATED else None
-    if model is not None:
-        levels = windows.levels(edges, z if asked["n_directions"] == 1 else None, min_sites)
+    if model is not None and len(sites):
+        signed = z if asked["n_directions"] == 1 else None
+        levels = windows.levels(edges, _signal(read, sites), signed, min_sites)
     found, weight = [], sum(level.weight for level in levels)
     if levels:
         assert model is not None
@@ -85,6 +89,20 @@ def _model(fit: Fit) -> Model | None:
         return model_for(fit, question, Choice(vectors, [(0,)]))
 
 
+def _signal(fit: Fit, sites: Sites) -> np.ndarray:
+    """1 for a tested site. A bin with too few reads has its share of those needed, which a window may reach."""
+    tested = sites.column(fit.dataset, schema.TESTED)
+    if fit.transform.kind != schema.ABUNDANCE or tested.all():
+        return tested
+    visit = partial(_store_share, fit.transform.unit * min_reads(np.count_nonzero(fit.present)))
+    shares = scan(Rows(fit.rows.values), visit, {"share": np.float32}, label="Counting").columns["share"]
+    return np.where(tested, 1, shares if sites.rows is None else shares[sites.rows])
+
+
+def _store_share(needed: float, tile: Tile, out: Columns) -> None:
+    out["share"][:] = np.minimum(np.nansum(tile.values, axis=1) / needed, 1)
+
+
 def _is_layer(fit: Fit) -> bool:
     return schema.SAMPLE_SUM in fit.per_sample
 
@@ -97,7 +115,7 @@ def _windows(fit: Fit, model: Model, sites: Sites, levels: list[windows.Level]) 
     cuts = [*np.unique(firsts[:: max(constants.HELD_VALUES // rows.shape[1], 1)]), len(sites)]
     del firsts
     typical: list[Rows] = []
-    for low, high in zip(cuts, cuts[1:], strict=False):
+    for low, high in pairwise(cuts):
         spans = [all_[(all_[:, 0] >= low) & (all_[:, 0] < high)] for _, all_, _, _ in levels]
         wanted = spans if typical else [*spans, *(level.typical for level in levels)]
         parts = _split(pooled(rows, sites, fit.transform, np.concatenate(wanted)), list(map(len, wanted)))

@@ -1,6 +1,7 @@
 """The candidates for regions: windows of several widths, laid out from the sites' positions alone."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,69 +29,75 @@ def weights(sizes: Any) -> Any:
     return sizes**constants.WEIGHT_POWER
 
 
-def levels(edges: np.ndarray, z: np.ndarray | None, min_sites: int) -> list[Level]:
-    """The windows of the clusters between these ``edges``. Without ``z``, every one is promising."""
-    sizes, narrower = np.diff(edges), (1, *constants.WIDTHS)
-    # The last of several windows ends with its cluster, and a short cluster is one window.
-    counts = {
-        width: np.where(
-            (sizes > below) & (np.minimum(sizes, width) >= min_sites),
-            np.maximum(-((width - sizes) // (width // 2)), 0) + 1,
-            0,
-        ).astype(np.int32)
-        for below, width in zip(narrower, constants.WIDTHS, strict=False)
-    }
-    totals = {width: int(count.sum()) for width, count in counts.items() if count.any()}
-    picks = {width: scattered(total, constants.FIT_WINDOWS) for width, total in totals.items()}
-    parts: dict[int, list[Level]] = {width: [] for width in totals}
-    for clusters in _blocks(edges):
-        origin = edges[clusters.start]
-        sums = None if z is None else _running_sums(z[origin : edges[clusters.stop]])
-        for width in totals:
-            spans = _laid_out(edges[clusters], sizes[clusters], counts[width][clusters], width)
-            own, picks[width] = np.split(picks[width], [np.searchsorted(picks[width], len(spans))])
-            picks[width] -= len(spans)
-            promising = spans if sums is None else spans[_could_pass(spans - origin, *sums)]
-            parts[width].append(Level(spans[own], promising, len(spans), weights(np.diff(spans)).sum()))
+def levels(edges: np.ndarray, signal: np.ndarray, z: np.ndarray | None, min_sites: int) -> list[Level]:
+    """The windows of the clusters between these ``edges``. Without ``z``, every one is promising.
+
+    ``signal`` is each site's share of what a test needs, and a window needs 1 in all.
+    """
+    parts: dict[int, list[Level]] = {width: [] for width in constants.WIDTHS}
+    for block in _blocks(edges):
+        origin, places = block[0], slice(block[0], block[-1])
+        amounts = _running(signal[places])
+        sums = None if z is None else _evidence(z[places], signal[places])
+        for below, width in pairwise((1, *constants.WIDTHS)):
+            sizes = np.diff(block)
+            own = (sizes > below) & (np.minimum(sizes, width) >= min_sites)
+            spans = _laid_out(block[:-1][own] - origin, sizes[own], width)
+            spans = spans[amounts[spans[:, 1]] - amounts[spans[:, 0]] > 1 - 1e-6]
+            promising = spans if sums is None else spans[_could_pass(spans, *sums)]
+            typical = spans[scattered(len(spans), constants.FIT_WINDOWS)]
+            weight = float(weights(np.diff(spans)).sum())
+            parts[width].append(Level(typical + origin, (promising + origin).astype(np.int32), len(spans), weight))
 
     # The widest windows are few, so they share the fit of the next narrower ones.
     found: list[Level] = []
-    for width in reversed(totals):
+    for width in reversed(constants.WIDTHS):
         few = [found.pop()] if found and found[-1].count < constants.FEWEST_WINDOWS else []
-        found.append(_joined(parts[width] + few))
+        found.append(_joined(parts.pop(width) + few))
     if len(found) > 1 and found[-1].count < constants.FEWEST_WINDOWS:
         found.append(_joined([found.pop(), found.pop()]))
-    return found
+    return [level for level in found if level.count >= constants.FEWEST_TO_FIT]
 
 
-def _blocks(edges: np.ndarray) -> Iterator[slice]:
-    """Runs of whole clusters."""
+def _blocks(edges: np.ndarray) -> Iterator[np.ndarray]:
+    """The edges of runs of whole clusters."""
     cuts = np.unique(np.append(np.searchsorted(edges, np.arange(0, edges[-1], BLOCK)), len(edges) - 1))
-    return map(slice, cuts[:-1], cuts[1:])
+    return (edges[low : high + 1] for low, high in pairwise(cuts))
 
 
-def _laid_out(firsts: np.ndarray, sizes: np.ndarray, counts: np.ndarray, width: int) -> np.ndarray:
-    """Windows that overlap by half."""
+def _laid_out(firsts: np.ndarray, sizes: np.ndarray, width: int) -> np.ndarray:
+    """Windows that overlap by half. The last ends with its cluster, and a short cluster is one window."""
+    counts = np.maximum(-((width - sizes) // (width // 2)), 0) + 1
     stop = np.repeat(firsts + width, counts) + spread(np.zeros_like(counts), counts) * (width // 2)
     np.minimum(stop, np.repeat(firsts + sizes, counts), out=stop)
     return np.column_stack([np.maximum(stop - width, np.repeat(firsts, counts)), stop])
 
 
-def _running_sums(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _running(values: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(values) + 1)
+    np.cumsum(values, dtype=float, out=sums[1:])
+    return sums
+
+
+def _evidence(z: np.ndarray, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Running sums of the z scores, of the tested sites, and of the signal in the others."""
     tested = z == z
-    return np.cumsum(np.append(0.0, np.where(tested, z, 0))), np.cumsum(np.append(False, tested))
+    return _running(np.where(tested, z, 0)), _running(tested), _running(signal * ~tested)
 
 
-def _could_pass(spans: np.ndarray, sums: np.ndarray, tested: np.ndarray) -> np.ndarray:
+def _could_pass(spans: np.ndarray, sums: np.ndarray, tested: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     """Neighbours that vary together only weaken a window, so the sum of its z scores bounds its test.
 
-    Sites with too few reads to be tested say nothing, and together they may have enough.
+    That fails where bins that have too few reads to be tested hold much of the window's signal.
     """
-    first, stop = spans.T
-    count = tested[stop] - tested[first]
-    return ((sums[stop] - sums[first]) ** 2 > constants.SCREEN**2 * count) | (2 * count <= stop - first)
+    total, count, hidden = (part[spans[:, 1]] - part[spans[:, 0]] for part in (sums, tested, unseen))
+    return (total**2 > constants.SCREEN**2 * count) | (2 * hidden > count)
 
 
 def _joined(parts: list[Level]) -> Level:
-    typical, promising, counts, weight = zip(*parts, strict=True)
-    return Level(np.concatenate(typical), np.concatenate(promising), sum(counts), sum(weight))
+    """Each part gives to the sample of typical windows by its share of all."""
+    count = sum(part.count for part in parts)
+    share = constants.FIT_WINDOWS / max(count, 1)
+    typical = [part.typical[scattered(len(part.typical), int(np.ceil(part.count * share)))] for part in parts]
+    promising = np.concatenate([part.promising for part in parts])
+    return Level(np.concatenate(typical), promising, count, sum(part.weight for part in parts))
