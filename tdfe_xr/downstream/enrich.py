@@ -7,13 +7,18 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
 from tdfe_xr import schema
 from tdfe_xr.downstream.genes import genes_of
+from tdfe_xr.downstream.matched import Urns, strata_of
+from tdfe_xr.engine.blocks import scattered
+from tdfe_xr.genomics.loci import Sites, spread
+from tdfe_xr.genomics.regions import as_regions
 from tdfe_xr.io.files import PathLike, open_text
 from tdfe_xr.messages import check_choice, listing, warn
 from tdfe_xr.methods.pvalues import benjamini_hochberg
+from tdfe_xr.steps.labelled.gene_names import id_text
+from tdfe_xr.steps.labelled.labels import column_of
 from tdfe_xr.steps.results import strongest_first
 from tdfe_xr.steps.stored import state
 
@@ -28,11 +33,15 @@ def enrich(
     direction: Literal["up", "down"] | None = None,
     *,
     min_size: int = 5,
+    regions: bool | pd.DataFrame = False,
+    match_sites: bool = True,
 ) -> pd.DataFrame:
     """Test each gene set for more selected genes than chance, against the genes that were tested.
 
-    The test is the one-sided hypergeometric one. Names are matched whatever their letter case. A gene
-    counts once, and is selected if any of its features is.
+    A gene counts once, and is selected if any of its features is. It is compared with genes that have about
+    as many features, by an exact one-sided test; with one feature a gene, that is the hypergeometric test.
+    Genes that owe their place to the same probe or region count as one in P. Names are matched whatever
+    their letter case.
 
     Parameters
     ----------
@@ -41,18 +50,24 @@ def enrich(
     gene_sets
         A GMT file, a dict of gene lists, or decoupler's table with ``source`` and ``target``.
     by
-        The feature annotation that names the genes as the sets do; by default, the ids.
+        The feature annotation that names the genes as the sets do; by default, the ids, or for sites
+        and bins their ``gene``.
     direction
         ``"up"`` or ``"down"`` takes only the features selected that way.
     min_size
         Sets with fewer tested genes are left out.
+    regions
+        True takes the features in the fit's `regions`, in place of the selected ones. A table from
+        `regions` takes those in it.
+    match_sites
+        False ignores how many sites or bins a gene has. Sets of large genes then seem enriched by chance.
 
     Returns
     -------
     pandas.DataFrame
         One row a set, strongest first: ``overlap``, ``set_size`` (its tested genes), ``n_selected``,
-        ``n_tested``, ``fold_enrichment``, ``pvalue``, ``padj``, a finite ``neg_log10_p``, and the
-        ``genes`` of the overlap, strongest first.
+        ``n_tested``, the overlap ``expected`` by chance, ``fold_enrichment``, ``pvalue``, ``padj``, a finite
+        ``neg_log10_p``, and the ``genes`` of the overlap, strongest first.
 
     Examples
     --------
@@ -65,36 +80,77 @@ def enrich(
     state.after(fit, schema.SELECT)
     state.check_all_features(fit, "enrich")
     check_choice("direction", direction, (None, "up", "down"))
-    genes = genes_of(fit, by)
-    chosen = fit.variables[schema.SELECTED].values
-    if direction is not None:
-        if state.after(fit, schema.OPTIMIZE_SD)["n_directions"] > 1:
-            raise ValueError("A difference among several levels has no up or down. Leave out direction=.")
-        chosen = chosen & ((fit.variables[schema.ZSCORE].values > 0) == (direction == "up"))
-    background = {name.upper() for name in genes.unique()}
-    picked = genes[chosen[genes.index]]
-    picked = picked.iloc[strongest_first(fit.variables[schema.NEG_LOG10_P].values[picked.index])]
-    picked = picked[~picked.str.upper().duplicated()].tolist()
-    ranks = {name.upper(): rank for rank, name in enumerate(picked)}
+    if direction is not None and state.after(fit, schema.OPTIMIZE_SD)["n_directions"] > 1:
+        raise ValueError("A difference among several levels has no up or down. Leave out direction=.")
+    sets = as_sets(gene_sets)
+    genes = genes_of(fit, by or _default_names(fit, sets))
+    codes, spellings = pd.factorize(genes)
+    same, names = pd.factorize(np.array([name.upper() for name in spellings], dtype=object))
+    links = pd.DataFrame({"row": genes.index, "gene": same[codes], "spelling": codes})
+    if not genes.index.is_unique:
+        links = links.drop_duplicates(["row", "gene"])
+    hits = _hits(fit, direction) if regions is False else _region_hits(fit, regions, direction)
+    picked = hits.merge(links, on="row").drop_duplicates("gene")  # each gene with its strongest hit
+    ranks = np.full(len(names), -1)
+    ranks[picked["gene"]] = np.arange(len(picked))
+    sources, labels = picked["source"].to_numpy(), np.asarray(spellings, object)[picked["spelling"]]
 
-    sets = _tested_sets(as_sets(gene_sets), background, genes, min_size)
-    found = [sorted(ranks[gene] for gene in members & ranks.keys()) for members in sets.values()]
-    overlap, size = (np.array([len(each) for each in lists]) for lists in (found, sets.values()))
-    log_p = np.array(
-        [_log_tail(*counts, len(picked), len(background)) for counts in zip(overlap, size, strict=True)]
-    )
+    strata = strata_of(np.bincount(links["gene"])) if match_sites else np.zeros(len(names), int)
+    urns = Urns(np.bincount(strata), np.bincount(strata, ranks >= 0).astype(int))
+    numbers = {name: number for number, name in enumerate(names)}
+    sets, rows = _tested_sets(sets, set(numbers), genes, min_size), []
+    for members in sets.values():
+        own = np.array([numbers[name] for name in members])
+        sizes, found = np.bincount(strata[own], minlength=len(urns.totals)), np.sort(ranks[own])
+        found = found[found >= 0]
+        # One probe or region that names a family of genes is one piece of evidence.
+        log_p = urns.log_tail(len(set(sources[found].tolist())), sizes)
+        rows.append((len(found), len(own), urns.expected(sizes), log_p, ";".join(labels[found])))
+    overlap, size, expected, log_ps, listed = (np.array(column) for column in zip(*rows, strict=True))
     columns = {
         "overlap": overlap,
         "set_size": size,
         "n_selected": len(picked),
-        "n_tested": len(background),
-        "fold_enrichment": overlap * len(background) / (size * (len(picked) or np.nan)),
-        schema.PVALUE: np.exp(log_p),
-        schema.PADJ: benjamini_hochberg(np.exp(log_p)),
-        schema.NEG_LOG10_P: np.abs(log_p) / np.log(10),
-        "genes": [";".join(picked[rank] for rank in each) for each in found],
+        "n_tested": len(names),
+        "expected": expected,
+        "fold_enrichment": overlap / np.where(expected > 0, expected, np.nan),
+        schema.PVALUE: np.exp(log_ps),
+        schema.PADJ: benjamini_hochberg(np.exp(log_ps)),
+        schema.NEG_LOG10_P: np.abs(log_ps) / np.log(10),
+        "genes": listed.astype(object),
     }
-    return pd.DataFrame(columns, pd.Index(list(sets), name="gene_set")).take(strongest_first(-log_p))
+    return pd.DataFrame(columns, pd.Index(list(sets), name="gene_set")).take(strongest_first(-log_ps))
+
+
+def _default_names(fit: xr.Dataset, sets: dict[Any, set[str]]) -> str | None:
+    """The ids, unless they are those of probes or sites that have genes."""
+    dim = state.dims_of(fit)[0]
+    if schema.GENE not in fit.coords or schema.CHROM not in fit.coords:
+        return None
+    ids: Any = fit.variables[dim][scattered(fit.sizes[dim], 10_000)].values if dim in fit.coords else []
+    return (
+        schema.GENE if set().union(*sets.values()).isdisjoint(id_text(name).upper() for name in ids) else None
+    )
+
+
+def _hits(fit: xr.Dataset, direction: str | None) -> pd.DataFrame:
+    """The selected rows, strongest first. Each is its own ``source`` of evidence."""
+    rows = np.flatnonzero(fit.variables[schema.SELECTED].values)
+    if direction is not None:
+        rows = rows[(fit.variables[schema.ZSCORE].values[rows] > 0) == (direction == "up")]
+    rows = rows[strongest_first(fit.variables[schema.NEG_LOG10_P].values[rows])]
+    return pd.DataFrame({"row": rows, "source": rows})
+
+
+def _region_hits(fit: xr.Dataset, regions: Any, direction: str | None) -> pd.DataFrame:
+    """The rows in the regions, in the order of those. The region is their ``source`` of evidence."""
+    table = as_regions(fit, regions)
+    if direction is not None:
+        table = table[column_of(table, schema.DIRECTION, "region") == direction]
+    sites = Sites.of(fit)
+    first, stop = sites.within(*sites.genome.spans(table))
+    sources = np.repeat(np.arange(len(table)), stop - first)
+    return pd.DataFrame({"row": sites.rows_at(spread(first, stop)), "source": sources})
 
 
 def _tested_sets(
@@ -117,19 +173,6 @@ def _tested_sets(
     if not large:
         raise ValueError(f"No set has {min_size} tested genes. Lower min_size=.")
     return large
-
-
-def _log_tail(overlap: int, size: int, selected: int, total: int) -> float:
-    """The log of the chance of this overlap or more, which stays finite where the chance is 0 as a float."""
-    if overlap <= max(size + selected - total, 0):
-        return 0.0
-    counts = np.arange(overlap, min(size, selected) + 1)
-    ways = _log_choose(size, counts) + _log_choose(total - size, selected - counts)
-    return min(float(np.logaddexp.reduce(ways) - _log_choose(total, selected)), 0.0)
-
-
-def _log_choose(n: int, k: Any) -> Any:
-    return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
 
 
 def as_sets(source: GeneSets) -> dict[Any, set[str]]:

@@ -93,6 +93,10 @@ class Sites:
         values = fit.variables[name].values
         return values if self.rows is None else values[self.rows]
 
+    def within(self, lefts: np.ndarray, rights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each interval, the first place that starts in it, and one past the last."""
+        return np.searchsorted(self.starts, lefts), np.searchsorted(self.starts, rights)
+
     def cluster_edges(self, max_gap: int) -> np.ndarray:
         """The first place of each chain of sites with no wider gap, and last the number of sites."""
         edges, reach = [], -max_gap - 1

@@ -9,8 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.genomics.loci import locate, require_shared
-from tdfe_xr.io.chromosomes import Genome, merge_spans
+from tdfe_xr.genomics.loci import Sites, require_shared, touching
 from tdfe_xr.io.genomic.intervals import Intervals, read_intervals
 from tdfe_xr.messages import check_choice
 from tdfe_xr.steps.stored import state
@@ -23,11 +22,12 @@ def overlap(
     *,
     format: str | None = None,
 ) -> pd.DataFrame:
-    """Fisher's exact test of the selection's overlap with a set of regions, such as enhancers.
+    """Test the selection's overlap with a set of regions, such as enhancers.
 
     The background is the tested features, not the genome: an array's probes or a peak set favour open
-    chromatin whether they are selected or not. The test takes features as independent, so P is too small
-    where neighbours are selected together.
+    chromatin whether they are selected or not. Chance is every rotation of the selection along those
+    features, in genomic order. That keeps neighbours together, both in the selection and in the set. P is
+    therefore never below 1 / ``n_tested``.
 
     Parameters
     ----------
@@ -45,7 +45,8 @@ def overlap(
     -------
     pandas.DataFrame
         One row a set: ``selected_inside``, ``n_selected``, ``tested_inside``, ``n_tested``,
-        ``fold_enrichment``, ``odds_ratio`` and ``pvalue``.
+        ``fold_enrichment``, ``odds_ratio`` and ``pvalue``. ``fisher_pvalue`` takes the features as
+        independent, and is far too small where neighbours are selected together.
 
     Examples
     --------
@@ -62,18 +63,18 @@ def overlap(
     check_choice("alternative", alternative, ("two-sided", "greater", "less"))
     if not isinstance(regions, Mapping):
         regions = {"regions" if isinstance(regions, pd.DataFrame) else Path(regions).name: regions}
-    genome = Genome()
-    rows, starts, ends = locate(fit, genome, fit[schema.TESTED].values)
-    selected = fit[schema.SELECTED].values[rows]
-    n_selected, n_tested, results = int(selected.sum()), len(rows), {}
+    sites = Sites.of(fit, fit[schema.TESTED].values)
+    selected = sites.column(fit, schema.SELECTED)
+    n_selected, n_tested, results = int(selected.sum()), len(sites), {}
     for name, source in regions.items():
-        lefts, rights = merge_spans(*genome.spans(read_intervals(source, format)))
-        require_shared(genome, starts, lefts, source)
-        inside = np.searchsorted(lefts, ends) > np.searchsorted(rights, starts, "right")
+        lefts, rights = sites.genome.spans(read_intervals(source, format))
+        require_shared(sites.genome, sites.starts, lefts, source)
+        inside = touching(sites.starts, sites.ends(), lefts, rights)
         both, n_inside = int((inside & selected).sum()), int(inside.sum())
         counts = [[both, n_selected - both], [n_inside - both, n_tested - n_selected - n_inside + both]]
         test = fisher_exact(counts, alternative=alternative)
-        expected = n_selected * n_inside / n_tested
+        expected, by_chance = n_selected * n_inside / n_tested, _rotated_overlaps(selected, inside)
+        tails = {"greater": np.mean(by_chance >= both), "less": np.mean(by_chance <= both)}
         results[name] = {
             "selected_inside": both,
             "n_selected": n_selected,
@@ -81,6 +82,22 @@ def overlap(
             "n_tested": n_tested,
             "fold_enrichment": both / expected if expected else np.nan,
             "odds_ratio": test.statistic,
-            schema.PVALUE: test.pvalue,
+            schema.PVALUE: max(tails.get(alternative, min(2 * min(tails.values()), 1.0)), 1 / n_tested),
+            "fisher_pvalue": test.pvalue,
         }
     return pd.DataFrame.from_dict(results, orient="index")
+
+
+def _rotated_overlaps(selected: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The overlap at each rotation. The transform is padded, since a prime length would be slow."""
+    from scipy import fft
+
+    size = len(selected)
+    padded = fft.next_fast_len(2 * size, real=True)
+    # Rounding errors grow with the counts, and single precision would reach half a feature past this.
+    dtype = np.float32 if np.count_nonzero(selected) * np.count_nonzero(inside) < 2**36 else np.float64
+    product = fft.rfft(selected.astype(dtype), padded)
+    np.conjugate(product, out=product)
+    product *= fft.rfft(inside.astype(dtype), padded)
+    lags = fft.irfft(product, padded, overwrite_x=True)
+    return np.rint(lags[:size] + lags[-size:])

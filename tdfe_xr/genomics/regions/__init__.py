@@ -88,6 +88,15 @@ def regions(
         return _tested(fit, Sites.of(fit), max_gap, min_sites, float(fdr))
 
 
+def as_regions(fit: xr.Dataset, given: bool | pd.DataFrame) -> pd.DataFrame:
+    """What an option ``regions=`` names: the fit's own regions, or a table of them."""
+    if given is True:
+        return regions(fit)
+    if not isinstance(given, pd.DataFrame) or not set(schema.POSITION) <= set(given.columns):
+        raise ValueError("regions= takes True, or a table from .tdfe.regions(), with chrom, start and end.")
+    return given
+
+
 def _tested(fit: xr.Dataset, sites: Sites, max_gap: int, min_sites: int, fdr: float) -> pd.DataFrame:
     edges, level = sites.cluster_edges(max_gap), max(fdr, constants.JOIN_FDR)
     pieces, weight = scored(fit, sites, edges, min_sites, -np.log(level))

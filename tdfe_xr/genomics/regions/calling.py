@@ -14,18 +14,20 @@ windows: controlling error rates correctly. Nucleic Acids Research 42, e95.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.genomics.loci import Sites
 from tdfe_xr.genomics.regions import constants
 from tdfe_xr.genomics.regions.scoring import Pieces
 from tdfe_xr.io.chromosomes import run_starts
 
 Evidence = Callable[[np.ndarray], np.ndarray]  # a z score for each place; NaN if it was not tested
-_VALUES_AT_ONCE = 2**17
-_TIE = 1e-3  # keeps untested sites inside a window, and out of its margins
+_VALUES_AT_ONCE = 2**16
+_TIE = np.float32(0.01)  # keeps untested sites inside a window, and out of its margins
 
 
 def adjusted(strength: np.ndarray, weight: float) -> np.ndarray:
@@ -40,11 +42,16 @@ def with_ends(pieces: Pieces, evidence: Evidence, sites: Sites, edges: np.ndarra
     """The windows, with their ends moved to where the change ends. One that holds two changes is dropped."""
     sizes = pieces.stop - pieces.first
     first, stop, whole = pieces.first.copy(), pieces.stop.copy(), np.ones(len(sizes), bool)
-    for below, width in zip((1, *constants.WIDTHS), constants.WIDTHS, strict=False):
-        rows = np.flatnonzero((sizes > below) & (sizes <= width))
-        step = _VALUES_AT_ONCE // width
-        for own in (rows[at : at + step] for at in range(0, len(rows), step)):
-            first[own], stop[own], whole[own] = _ends(pieces.take(own), width, evidence, sites, edges, max_gap)
+    batches = []
+    for below, width in pairwise((1, *constants.WIDTHS)):
+        rows, step = np.flatnonzero((sizes > below) & (sizes <= width)), _VALUES_AT_ONCE // width
+        batches += [(rows[at : at + step], width) for at in range(0, len(rows), step)]
+
+    def move(batch: tuple[np.ndarray, int]) -> None:
+        own, width = batch
+        first[own], stop[own], whole[own] = _ends(pieces.take(own), width, evidence, sites, edges, max_gap)
+
+    list(in_threads(move, batches))
     return pieces._replace(first=first, stop=stop).take(whole)
 
 
@@ -58,31 +65,40 @@ def _ends(
     origin, steps, each = pieces.first - width // 2, np.arange(2 * width), np.arange(len(pieces.first))
     places, cluster = origin[:, None] + steps, np.searchsorted(edges, pieces.first, "right")
     outside = (places < edges[cluster - 1, None]) | (places >= edges[cluster, None])
-    z = np.clip(evidence(np.clip(places, 0, len(sites) - 1)), -constants.LARGEST_Z, constants.LARGEST_Z)
+    z = evidence(np.clip(places, 0, len(sites) - 1))
     tested = (z == z) & ~outside
     z = np.where(tested, z, 0) * pieces.sign[:, None]
     low, high = pieces.first - origin, pieces.stop - origin
-    ties = np.where((steps >= low[:, None]) & (steps < high[:, None]), _TIE, -_TIE)
-    sums, counts, ties = (np.cumsum(np.pad(part, ((0, 0), (1, 0))), axis=1) for part in (z, tested, ties))
+    inside = (steps >= low[:, None]) & (steps < high[:, None])
+    ties, strongest = np.where(inside, _TIE, -_TIE), np.where(inside, z, -np.inf).argmax(axis=1)
+    running = np.zeros((3, len(each), 2 * width + 1), np.float32)
+    for total, part in zip(running, (z, tested, ties), strict=True):
+        np.cumsum(part, axis=1, dtype=np.float32, out=total[:, 1:])
+    sums, counts, ties = running
     for _ in range(constants.TRIM_ROUNDS):
         mean = (sums[each, high] - sums[each, low]) / np.maximum(counts[each, high] - counts[each, low], 1)
-        walk = np.where(mean[:, None] > 0, sums - mean[:, None] / 2 * counts, 0) + ties
+        walk = (sums - mean[:, None] / 2 * counts) * (mean[:, None] > 0) + ties
         low, high, _ = _steepest_rise(walk)
-    within = np.take_along_axis(walk, np.clip(np.arange(2 * width + 1), low[:, None], high[:, None]), axis=1)
-    before, after, fall = _steepest_rise(-within)
+    # A window may pass for one site alone, and its P then says nothing of a stretch without that site.
+    whole = (low <= strongest) & (strongest < high)
+
+    # Level at its ends, the walk shows only the falls within the stretch.
+    np.copyto(walk, walk[each, low, None], where=np.arange(2 * width + 1) < low[:, None])
+    np.copyto(walk, walk[each, high, None], where=np.arange(2 * width + 1) > high[:, None])
+    before, after, fall = _steepest_rise(-walk)
     broken = np.flatnonzero(mean * fall > constants.CLEAR_BREAK)
-    whole = np.ones(len(each), bool)
-    whole[broken] = sites.starts[(origin + after)[broken]] - sites.ends((origin + before - 1)[broken]) <= max_gap
+    whole[broken] &= (
+        sites.starts[(origin + after)[broken]] - sites.ends((origin + before - 1)[broken]) <= max_gap
+    )
     return origin + low, origin + high, whole
 
 
 def _steepest_rise(walk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where each row's greatest rise starts and ends, and its height."""
-    rises = walk - np.minimum.accumulate(walk, axis=1)
-    high = rises.argmax(axis=1)
-    steps = np.arange(walk.shape[1])
-    low = np.where((rises == 0) & (steps <= high[:, None]), steps, 0).max(axis=1)
-    return low, high, rises[np.arange(len(walk)), high]
+    lowest, each = np.minimum.accumulate(walk, axis=1), np.arange(len(walk))
+    high = (walk - lowest).argmax(axis=1)
+    low = (lowest == lowest[each, high, None]).argmax(axis=1)
+    return low, high, walk[each, high] - walk[each, low]
 
 
 def separate(pieces: Pieces, size: int) -> Pieces:
@@ -92,7 +108,9 @@ def separate(pieces: Pieces, size: int) -> Pieces:
     for at in range(0, len(order), _VALUES_AT_ONCE):
         rows, found = order[at : at + _VALUES_AT_ONCE], []
         rows = rows[~(marks[pieces.first[rows]] | marks[pieces.stop[rows] - 1])]
-        for row, first, stop in zip(*(part.tolist() for part in (rows, pieces.first[rows], pieces.stop[rows])), strict=True):
+        for row, first, stop in zip(
+            *(part.tolist() for part in (rows, pieces.first[rows], pieces.stop[rows])), strict=True
+        ):
             if taken.find(1, first, stop) < 0:
                 taken[first:stop] = b"\1" * (stop - first)
                 found.append(row)

@@ -4,7 +4,6 @@ WIDTHS = (4, 8, 16, 32, 64, 128, 256)  # sites in a window; wider changes are jo
 WEIGHT_POWER = 0.5  # a window's share of the error rate grows as this power of its sites; ablated
 FEWEST_WINDOWS = 100  # that one fit of the noise rests on; ablated
 FEWEST_TO_FIT = 10  # with fewer windows in all, the sites stand alone
-LARGEST_Z = 4.0  # the most that one site counts for where a region's ends are set; ablated
 CLEAR_BREAK = 6.0  # the log likelihood ratio at which a stretch inside a window is unchanged; ablated
 JOIN_FDR = 0.05  # neighbouring pieces are joined if both pass this, whatever rate was asked; ablated
 
@@ -12,5 +11,5 @@ JOIN_FDR = 0.05  # neighbouring pieces are joined if both pass this, whatever ra
 
 SCREEN = 2.0  # a window whose sites' z scores sum to less, in SDs, could not pass, and is not read; ablated
 FIT_WINDOWS = 2**13  # of each width, that the noise is fitted on
-HELD_VALUES = 2**24  # of windows x samples, in memory at once
+HELD_VALUES = 2**25  # of windows x samples, in memory at once
 TRIM_ROUNDS = 2

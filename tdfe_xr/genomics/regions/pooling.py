@@ -64,7 +64,9 @@ def _band_sums(
         members, used = spread(first, stop), np.zeros(step, bool)
         used[members] = True
         picked = order[at + np.flatnonzero(used)]
-        terms = _terms(values[picked].astype(rows.float_dtype), depth if depth is None else depth[picked], transform)
+        terms = _terms(
+            values[picked].astype(rows.float_dtype), depth if depth is None else depth[picked], transform
+        )
         ones, columns = np.ones(len(members), terms.dtype), (np.cumsum(used) - 1)[members]
         matrix = sparse.csr_array(
             (ones, columns, np.append(0, np.cumsum(stop - first))), (len(inside), len(picked))
@@ -90,9 +92,14 @@ def _terms(values: np.ndarray, depth: np.ndarray | None, transform: Transform) -
     elif transform.kind == schema.METHYLATION and depth is not None:
         np.copyto(weights, depth, where=seen)
     elif transform.kind == schema.METHYLATION:
-        values = special.logit((np.clip(values / transform.full_level, 0, 1) + LEVEL_OFFSET) / (1 + 2 * LEVEL_OFFSET))
+        values = special.logit(
+            (np.clip(values / transform.full_level, 0, 1) + LEVEL_OFFSET) / (1 + 2 * LEVEL_OFFSET)
+        )
     terms = np.empty((len(values), 2 * samples + 2), values.dtype)
-    terms[:, -2], terms[:, -1] = np.einsum("ij,ij->i", values, weights), weights @ np.ones(samples, values.dtype)
+    terms[:, -2], terms[:, -1] = (
+        np.einsum("ij,ij->i", values, weights),
+        weights @ np.ones(samples, values.dtype),
+    )
     means = terms[:, -2] / np.maximum(terms[:, -1], 1e-30)
     if transform.kind == schema.ABUNDANCE:  # a gap takes its site's mean
         terms[:, :samples] = np.where(seen, values, means[:, None])

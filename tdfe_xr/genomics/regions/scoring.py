@@ -67,7 +67,7 @@ def scored(
     places = np.flatnonzero(tested & (log10_p > weakest / np.log(10)))
     effects = fit.variables[schema.EFFECT].values[sites.rows_at(places)]
     found.append(Pieces.of(places, places + 1, log10_p[places] * np.log(10), z[places], effects))
-    return Pieces(*map(np.concatenate, zip(*found, strict=True))), weight + np.count_nonzero(tested)
+    return Pieces(*map(np.concatenate, zip(*found, strict=True))), weight + int(np.count_nonzero(tested))
 
 
 def _model(fit: Fit) -> Model | None:
@@ -82,7 +82,9 @@ def _model(fit: Fit) -> Model | None:
             return model_for(fit, question)
         if not _is_layer(fit):
             dim, rank = str(fit.x.dims[0]), fit.loadings.shape[1]
-            return model_for(fit, question, fit.method.named(fit.vectors, asked["chosen_component"], dim, rank))
+            return model_for(
+                fit, question, fit.method.named(fit.vectors, asked["chosen_component"], dim, rank)
+            )
         if asked["n_directions"] > 1:  # the vectors are the tree's, and a layer keeps only the first
             return None
         vectors = {str(fit.x.dims[1]): fit.per_sample[schema.DIRECTION][:, None]}
@@ -90,7 +92,7 @@ def _model(fit: Fit) -> Model | None:
 
 
 def _signal(fit: Fit, sites: Sites) -> np.ndarray:
-    """1 for a tested site. A bin with too few reads has its share of those needed, which a window may reach."""
+    """1 for a tested site. A bin with too few reads has its share of those that a test needs."""
     tested = sites.column(fit.dataset, schema.TESTED)
     if fit.transform.kind != schema.ABUNDANCE or tested.all():
         return tested
@@ -100,7 +102,9 @@ def _signal(fit: Fit, sites: Sites) -> np.ndarray:
 
 
 def _store_share(needed: float, tile: Tile, out: Columns) -> None:
-    out["share"][:] = np.minimum(np.nansum(tile.values, axis=1) / needed, 1)
+    out["share"][:] = np.minimum(
+        np.fmax(tile.values, 0) @ np.full(tile.values.shape[1], 1 / needed, np.float32), 1
+    )
 
 
 def _is_layer(fit: Fit) -> bool:

@@ -1,12 +1,14 @@
 """The candidates for regions: windows of several widths, laid out from the sites' positions alone."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdfe_xr.engine.blocks import scattered
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.genomics.loci import BLOCK, spread
 from tdfe_xr.genomics.regions import constants
 
@@ -15,12 +17,12 @@ class Level(NamedTuple):
     """The windows that share one fit of the noise, as rows of a first place and one past the last.
 
     ``typical`` is an even sample of them, whatever their signal, and ``promising`` all that could pass.
-    ``weight`` is that of all ``count`` windows.
+    ``weight`` is that of all ``size`` windows.
     """
 
     typical: np.ndarray
     promising: np.ndarray
-    count: int
+    size: int
     weight: float
 
 
@@ -34,35 +36,39 @@ def levels(edges: np.ndarray, signal: np.ndarray, z: np.ndarray | None, min_site
 
     ``signal`` is each site's share of what a test needs, and a window needs 1 in all.
     """
-    parts: dict[int, list[Level]] = {width: [] for width in constants.WIDTHS}
-    for block in _blocks(edges):
-        origin, places = block[0], slice(block[0], block[-1])
-        amounts = _running(signal[places])
-        sums = None if z is None else _evidence(z[places], signal[places])
-        for below, width in pairwise((1, *constants.WIDTHS)):
-            sizes = np.diff(block)
-            own = (sizes > below) & (np.minimum(sizes, width) >= min_sites)
-            spans = _laid_out(block[:-1][own] - origin, sizes[own], width)
-            spans = spans[amounts[spans[:, 1]] - amounts[spans[:, 0]] > 1 - 1e-6]
-            promising = spans if sums is None else spans[_could_pass(spans, *sums)]
-            typical = spans[scattered(len(spans), constants.FIT_WINDOWS)]
-            weight = float(weights(np.diff(spans)).sum())
-            parts[width].append(Level(typical + origin, (promising + origin).astype(np.int32), len(spans), weight))
+    blocks = list(in_threads(partial(_in_block, signal, z, min_sites), list(_blocks(edges))))
 
     # The widest windows are few, so they share the fit of the next narrower ones.
     found: list[Level] = []
-    for width in reversed(constants.WIDTHS):
-        few = [found.pop()] if found and found[-1].count < constants.FEWEST_WINDOWS else []
-        found.append(_joined(parts.pop(width) + few))
-    if len(found) > 1 and found[-1].count < constants.FEWEST_WINDOWS:
+    for _ in constants.WIDTHS:
+        few = [found.pop()] if found and found[-1].size < constants.FEWEST_WINDOWS else []
+        found.append(_joined([block.pop() for block in blocks] + few))
+    if len(found) > 1 and found[-1].size < constants.FEWEST_WINDOWS:
         found.append(_joined([found.pop(), found.pop()]))
-    return [level for level in found if level.count >= constants.FEWEST_TO_FIT]
+    return [level for level in found if level.size >= constants.FEWEST_TO_FIT]
 
 
 def _blocks(edges: np.ndarray) -> Iterator[np.ndarray]:
     """The edges of runs of whole clusters."""
     cuts = np.unique(np.append(np.searchsorted(edges, np.arange(0, edges[-1], BLOCK)), len(edges) - 1))
     return (edges[low : high + 1] for low, high in pairwise(cuts))
+
+
+def _in_block(signal: np.ndarray, z: np.ndarray | None, min_sites: int, edges: np.ndarray) -> list[Level]:
+    """Some clusters' windows of each width."""
+    origin, places, sizes, found = edges[0], slice(edges[0], edges[-1]), np.diff(edges), []
+    amounts = _running(signal[places])
+    sums = None if z is None else _evidence(z[places], signal[places])
+    for below, width in pairwise((1, *constants.WIDTHS)):
+        own = (sizes > below) & (np.minimum(sizes, width) >= min_sites)
+        spans = _laid_out(edges[:-1][own] - origin, sizes[own], width)
+        spans = spans.compress(amounts[spans[:, 1]] - amounts[spans[:, 0]] > 1 - 1e-6, axis=0)
+        promising = spans if sums is None else spans.compress(_could_pass(spans, *sums), axis=0)
+        typical, weight = spans[scattered(len(spans), constants.FIT_WINDOWS)], weights(np.diff(spans)).sum()
+        found.append(
+            Level(typical + origin, (promising + origin).astype(np.int32), len(spans), float(weight))
+        )
+    return found
 
 
 def _laid_out(firsts: np.ndarray, sizes: np.ndarray, width: int) -> np.ndarray:
@@ -96,8 +102,8 @@ def _could_pass(spans: np.ndarray, sums: np.ndarray, tested: np.ndarray, unseen:
 
 def _joined(parts: list[Level]) -> Level:
     """Each part gives to the sample of typical windows by its share of all."""
-    count = sum(part.count for part in parts)
+    count = sum(part.size for part in parts)
     share = constants.FIT_WINDOWS / max(count, 1)
-    typical = [part.typical[scattered(len(part.typical), int(np.ceil(part.count * share)))] for part in parts]
+    typical = [part.typical[scattered(len(part.typical), int(np.ceil(part.size * share)))] for part in parts]
     promising = np.concatenate([part.promising for part in parts])
     return Level(np.concatenate(typical), promising, count, sum(part.weight for part in parts))
