@@ -9,14 +9,20 @@ from typing import NamedTuple
 from tdfe_xr import schema
 from tdfe_xr.io.formats import Format, places_of
 from tdfe_xr.io.genomic.bed_like import BedLike, Columns
-from tdfe_xr.io.genomic.gff import ID, NAME
+from tdfe_xr.io.genomic.gff import ID, NAME, STRAND
 from tdfe_xr.io.positions import POSITION_NAMES, counts_from_one, find_columns, marked_format
 
 VALUE = "value"
+SUMMIT, SUMMIT_OFFSET = (
+    "summit",
+    "summit_offset",
+)  # MACS gives a position, and narrowPeak bases from the start
 HEADINGS = {
     **POSITION_NAMES,
     NAME: ("genename", "symbol", "externalgenename", "hgncsymbol", "gene", "name2", "name"),
     ID: ("geneid", "genestableid", "ensgene", "ensemblgeneid", "id"),
+    STRAND: ("strand",),
+    SUMMIT: ("abssummit",),
 }
 _BED_ORDER = (*schema.POSITION, NAME)
 
@@ -32,8 +38,15 @@ def _columns(file: BedLike, order: tuple[str, ...] = _BED_ORDER) -> Columns:
     """Where a file holds its intervals: as its header says, or else in this order."""
     places = find_columns(file.header, HEADINGS)
     if not set(schema.POSITION) <= set(places):
-        places = places_of([name for name in order if name != NAME or file.width > 3])
-    return {name: (at, int if name in (schema.START, schema.END) else str) for name, at in places.items()}
+        places = places_of(
+            [name for name in order if name in schema.POSITION or file.width > order.index(name)]
+        )
+        if STRAND not in places and file.width > 5 and file.holds(5, "[+.*-]"):
+            places[STRAND] = 5
+        if file.width == 10 and lists_peaks(file):
+            places[SUMMIT_OFFSET] = 9
+    kinds = {schema.START: int, schema.END: int, SUMMIT: float, SUMMIT_OFFSET: float}
+    return {name: (at, kinds.get(name, str)) for name, at in places.items()}
 
 
 def _one_based(name: str, order: tuple[str, ...] = _BED_ORDER) -> Format[BedLike, Layout]:
@@ -87,9 +100,20 @@ def _lists_reads(file: BedLike) -> bool:
 
 
 GRANGES, MACS, BIOMART = map(_one_based, ("granges", "macs", "biomart"))
-SAF = _one_based("saf", (ID, *schema.POSITION))
+SAF = _one_based("saf", (ID, *schema.POSITION, STRAND))
 INTERVALS: Format[BedLike, Layout] = Format(_is_bed, lambda file: Layout(_columns(file), False))
 BEDGRAPH: Format[BedLike, Layout] = Format(
     _is_bedgraph, lambda file: _track(file, value=(_fourth(file), float))
 )
 READS = Format(_lists_reads, _track)
+
+
+def with_strands(file: BedLike, layout: Layout) -> Layout:
+    """The layout of reads that are to be extended."""
+    place = _columns(file).get(STRAND, (_fourth(file) + 2,))[0]
+    if not file.holds(place, "[+-]"):
+        raise ValueError(
+            f"extend= needs each read's strand, and {file.path} has no column of + and -. Give BED with six "
+            "columns, or leave out extend= if these are whole fragments."
+        )
+    return layout._replace(columns={**layout.columns, STRAND: (place, str)})

@@ -10,14 +10,15 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.engine.threads import in_threads
-from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome, merge_spans
+from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
 from tdfe_xr.io.files import PathLike
-from tdfe_xr.io.genomic.intervals import NAME, Intervals, describe, read_intervals, read_lengths
+from tdfe_xr.io.genomic.intervals import Intervals, describe, read_lengths
+from tdfe_xr.io.genomic.peaks import peak_table
 from tdfe_xr.io.genomic.tracks import Features, Text, Track, open_track
 from tdfe_xr.io.registry import INTERVALS, TRACKS
 from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.store.workspace import workspace
-from tdfe_xr.messages import check_choice, progress, warn
+from tdfe_xr.messages import check_choice, check_count, progress, warn
 from tdfe_xr.steps.labelled.matrix import from_matrix
 
 MOST_BINS = 500_000_000  # a human genome at 10 bases has 310 million
@@ -32,8 +33,11 @@ def read_coverage(
     format: str | None = None,
     peaks: Intervals | Sequence[Intervals] | None = None,
     peaks_format: str | None = None,
+    min_samples: int = 1,
+    summit_width: int | None = None,
     chrom_sizes: PathLike | Mapping[str, int] | None = None,
     min_mapq: int = 0,
+    extend: int | None = None,
     store: PathLike | None = None,
     overwrite: bool = False,
 ) -> xr.DataArray:
@@ -59,12 +63,20 @@ def read_coverage(
     peaks_format
         The format of the peaks, where their headings do not settle it: ``"bed"`` counts from 0, and
         ``"granges"``, ``"macs"``, ``"biomart"`` and ``"saf"`` from 1.
+    min_samples
+        For a list of peak sets, one a sample: keep the merged peaks that at least this many of them have.
+    summit_width
+        Give every peak this width, around the median of its summits in narrowPeak or MACS's ``peaks.xls``.
+        A peak without a summit gives its middle.
     chrom_sizes
         The chromosomes to bin and their lengths, as a mapping or a chrom.sizes file. By default they come
         from the files; bedGraph and BED state none, so bins then end with the last signal.
     min_mapq
         The lowest mapping quality of a BAM read that counts. Duplicates and secondary, supplementary and
         failed alignments never count, and a pair counts once if either mate does.
+    extend
+        The fragments' length. A single-end read in BAM or BED then counts at the middle of a fragment this
+        long from its 5' end. Proper pairs keep their own length.
     store
         Stream into this Zarr store, in memory that does not grow with the samples, and open it lazily.
     overwrite
@@ -79,9 +91,17 @@ def read_coverage(
         raise ValueError(f"bin_size={bin_size!r} must be a whole number of bases, such as 1000.")
     check_choice("format", format, (None, *TRACKS))
     check_choice("peaks_format", peaks_format, (None, *INTERVALS))
+    for option, value in {"min_samples": min_samples, "summit_width": summit_width, "extend": extend}.items():
+        check_count(option, 1 if value is None and option != "min_samples" else value)
+    if peaks is None and (min_samples > 1 or summit_width):
+        raise ValueError(
+            "min_samples= and summit_width= shape peaks. Give those as peaks=, or leave them out."
+        )
     samples, paths = read_file_sheet(sheet)
     with workspace(store, overwrite) as work:
-        genome, tracks = Genome(), [open_track(path, min_mapq, format) for path in paths]
+        genome, tracks = Genome(), [open_track(path, min_mapq, format, extend) for path in paths]
+        if extend and (signal := [track.path for track in tracks if not track.counts_reads]):
+            raise ValueError(f"extend= lengthens reads, and {signal[0]} holds signal. Leave it out.")
         if len(kinds := {track.counts_reads: track.path for track in tracks}) > 1:
             warn(f"{kinds[True]} gives read counts and {kinds[False]} mean signal, which differ in scale.")
         if chrom_sizes is not None:
@@ -93,7 +113,7 @@ def read_coverage(
             lengths = {code: genome.lengths[code] for code in chosen}
             table = _bins(genome, lengths or _extents(genome, tracks, int(bin_size)), int(bin_size))
         else:
-            table = _peaks(genome, peaks, peaks_format)
+            table = peak_table(genome, peaks, peaks_format, min_samples, summit_width)
         starts, ends = genome.spans(table)
         order = np.argsort(starts, kind="stable")
         features = Features(genome, starts[order], ends[order], tiled=peaks is None)
@@ -135,25 +155,3 @@ def _bins(genome: Genome, lengths: dict[int, int], bin_size: int) -> pd.DataFram
         starts.append(np.arange(0, length, bin_size) + origin)
         ends.append(np.minimum(starts[-1] + bin_size, origin + length))
     return genome.table(np.concatenate(starts), np.concatenate(ends))
-
-
-def _peaks(genome: Genome, peaks: Any, format: str | None) -> pd.DataFrame:
-    several = isinstance(peaks, list | tuple | pd.Series)
-    spans = []
-    for source in peaks if several else [peaks]:
-        given = read_intervals(source, format)
-        starts, ends = genome.spans(given)
-        genome.check_ends(ends, describe(source))
-        if (starts == ends).any():
-            raise ValueError(
-                f"A peak in {describe(source)} has no width. BED ends lie one past the last base."
-            )
-        spans.append((starts, ends))
-    if not spans:
-        raise ValueError("peaks= is an empty list. Give it at least one file, or leave it out for bins.")
-    if several:
-        table = genome.table(*merge_spans(*map(np.concatenate, zip(*spans, strict=True))))
-        return table.sort_values([schema.CHROM, schema.START], ignore_index=True)
-    table = genome.table(*spans[0])
-    is_named = NAME in given and not given[NAME].isin(["", "."]).all()
-    return table.assign(peak=given[NAME].to_numpy()) if is_named else table

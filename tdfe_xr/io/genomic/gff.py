@@ -15,9 +15,9 @@ import pandas as pd
 from tdfe_xr import schema
 from tdfe_xr.io.files import PathLike, open_text
 
-NAME, ID = "name", "id"
+NAME, ID, STRAND = "name", "id", "strand"
 _TRANSCRIPT = "transcript"
-_COLUMNS = [*schema.POSITION, NAME, ID, _TRANSCRIPT]
+_COLUMNS = [*schema.POSITION, NAME, ID, STRAND, _TRANSCRIPT]
 _ROW = re.compile(r"([^\t]*\t){3}([0-9]{1,12}\t){2}[^\t]*\t[-+.?]\t[012.]\t")
 _ATTRIBUTE = re.compile(r'([^\s=;"]+)(?:=([^;]*)|\s+"+([^"]*)"|\s+([^;]*))')
 
@@ -29,7 +29,7 @@ def recognises(path: PathLike) -> bool:
 
 
 def read_genes(path: PathLike) -> pd.DataFrame:
-    """``chrom``, ``start``, ``end``, ``name`` and ``id``, with a row for each copy of a gene."""
+    """``chrom``, ``start``, ``end``, ``name``, ``id`` and ``strand``, with a row for each copy of a gene."""
     genes = pd.DataFrame(_records(path, genes_only=True), columns=_COLUMNS)
     if len(genes):
         return genes.drop(columns=_TRANSCRIPT)
@@ -48,7 +48,7 @@ def read_genes(path: PathLike) -> pd.DataFrame:
 
 
 def _spans(parts: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    spans = {schema.START: "min", schema.END: "max", NAME: "first"}
+    spans = {schema.START: "min", schema.END: "max", NAME: "first", STRAND: "first"}
     return parts.groupby(by, sort=False).agg(spans).reset_index()
 
 
@@ -76,5 +76,6 @@ def _records(path: PathLike, genes_only: bool) -> Iterator[tuple[Any, ...]]:
                 int(fields[4]),
                 name,
                 identifier,
+                fields[6],
                 tags.get("transcript_id", ""),
             )

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from tdfe_xr import schema
+from tdfe_xr.io.chromosomes import POSITION_BITS, POSITION_MASK, Genome
 from tdfe_xr.io.files import PathLike
 from tdfe_xr.io.formats import layout_of
 from tdfe_xr.io.genomic import bed, gff
 from tdfe_xr.io.genomic.bed_like import BedLike
-from tdfe_xr.io.genomic.gff import ID, NAME
+from tdfe_xr.io.genomic.gff import ID, NAME, STRAND
 from tdfe_xr.io.positions import find_columns, marked_format
 from tdfe_xr.io.registry import INTERVALS
 from tdfe_xr.messages import check_choice, listing
@@ -18,11 +20,13 @@ from tdfe_xr.messages import check_choice, listing
 Intervals: TypeAlias = PathLike | pd.DataFrame
 
 _REMEDY = "For peaks, that is peaks_format=. 'bed' counts from 0, and the others from 1."
+_STRANDS = {"+": 1, "1": 1, "+1": 1, "-": -1, "-1": -1}
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
 
 
 def read_intervals(source: Intervals, format: str | None = None) -> pd.DataFrame:
-    """``chrom``, ``start`` and ``end`` (zero-based, half-open), with ``name`` and ``id`` where given.
+    """``chrom``, ``start`` and ``end`` (zero-based, half-open), with whichever of these are given:
+    ``name``, ``id``, ``strand`` and ``summit``.
 
     The source is a DataFrame, a BED-like file, or a GTF or GFF3 file, of which the genes are taken. A
     DataFrame counts from 0, unless ``format`` or its headings are those of a format that counts from 1.
@@ -34,7 +38,25 @@ def read_intervals(source: Intervals, format: str | None = None) -> pd.DataFrame
         return _checked(gff.read_genes(source), source)
     file = BedLike(source)
     table = pd.concat(interval_blocks(file, layout_of(INTERVALS, file, format, _REMEDY)), ignore_index=True)
-    return table.astype({name: object for name in (NAME, ID) if name in table})
+    return table.astype({name: object for name in (NAME, ID, STRAND) if name in table})
+
+
+def strands(table: pd.DataFrame) -> np.ndarray:
+    """1 for the forward strand, -1 for the reverse, and 0 where it is not known."""
+    if STRAND not in table:
+        return np.zeros(len(table), np.int8)
+    codes, levels = pd.factorize(table[STRAND])
+    signs = [
+        _STRANDS.get(str(level).strip().removesuffix(".0").replace("\u2212", "-"), 0) for level in levels
+    ]
+    return np.array([*signs, 0], np.int8)[codes]
+
+
+def clipped(loci: np.ndarray, near: np.ndarray, genome: Genome) -> np.ndarray:
+    """Loci that were moved from ``near``, kept on its chromosome."""
+    codes = near >> POSITION_BITS
+    lengths = np.array([genome.lengths.get(code, POSITION_MASK) for code in range(len(genome.names))])
+    return np.clip(loci, codes << POSITION_BITS, (codes << POSITION_BITS) + lengths[codes] - 1)
 
 
 def describe(source: Any) -> str:
@@ -51,6 +73,11 @@ def _checked(table: pd.DataFrame, source: Intervals, one_based: bool = False) ->
     """The intervals as zero-based ones."""
     if one_based:
         table[schema.START] = table[schema.START] - 1
+    if bed.SUMMIT in table:
+        table[bed.SUMMIT] = table[bed.SUMMIT] - one_based
+    if bed.SUMMIT_OFFSET in table:  # -1 where none was called
+        offsets = table.pop(bed.SUMMIT_OFFSET)
+        table[bed.SUMMIT] = table[schema.START] + offsets.where(offsets >= 0)
     if not len(table):
         raise ValueError(f"There are no intervals in {describe(source)}.")
     if (wrong := (table[schema.END] < table[schema.START]) | (table[schema.START] < 0)).any():

@@ -20,7 +20,7 @@ from tdfe_xr.io.formats import layout_of
 from tdfe_xr.io.genomic import bed, bigwig_worker
 from tdfe_xr.io.genomic.bed_like import BedLike
 from tdfe_xr.io.genomic.fragments import midpoints
-from tdfe_xr.io.genomic.intervals import interval_blocks
+from tdfe_xr.io.genomic.intervals import clipped, interval_blocks, strands
 from tdfe_xr.io.registry import TRACKS
 from tdfe_xr.messages import listing, require
 
@@ -88,7 +88,7 @@ class Track:
             )
 
 
-def open_track(path: Path, min_mapq: int, format: str | None) -> Track:
+def open_track(path: Path, min_mapq: int, format: str | None, extend: int | None = None) -> Track:
     """Recognise a file by its content. ``format`` is for those that are text."""
     with open_bytes(path) as stream:
         magic = stream.read(4)
@@ -99,7 +99,7 @@ def open_track(path: Path, min_mapq: int, format: str | None) -> Track:
             f"{path} is a CRAM file, which needs its reference to be decoded. Convert it to BAM with "
             "samtools view -b -T reference.fa."
         )
-    return Bam(path, min_mapq) if magic == _BAM_MAGIC else Text(path, format)
+    return Bam(path, min_mapq, extend) if magic == _BAM_MAGIC else Text(path, format, extend)
 
 
 @contextmanager
@@ -158,9 +158,9 @@ class Bam(Track):
 
     counts_reads = True
 
-    def __init__(self, path: Path, min_mapq: int) -> None:
+    def __init__(self, path: Path, min_mapq: int, extend: int | None) -> None:
         super().__init__(path)
-        self.min_mapq = min_mapq
+        self.min_mapq, self.extend = min_mapq, extend
         with self._open() as file:
             self.lengths = dict(zip(file.references, file.lengths, strict=True))
 
@@ -174,7 +174,8 @@ class Bam(Track):
         self._require_shared(features, self.lengths)
         counts = np.zeros(len(features.starts))
         with self._open() as file:
-            middles = midpoints(file, features.genome.origins(list(self.lengths)).tolist(), self.min_mapq)
+            origins = features.genome.origins(list(self.lengths)).tolist()
+            middles = midpoints(file, origins, self.min_mapq, self.extend)
             while len(loci := np.fromiter(islice(middles, _READS_AT_ONCE), np.int64)):
                 features.count(loci, counts)
         return counts
@@ -183,7 +184,7 @@ class Bam(Track):
 class Text(Track):
     """Signal in a bedGraph, or reads in a BED file."""
 
-    def __init__(self, path: Path, format: str | None) -> None:
+    def __init__(self, path: Path, format: str | None, extend: int | None) -> None:
         super().__init__(path)
         self.lengths, self.file = {}, BedLike(path)
         if format is None and bed.lists_peaks(self.file):
@@ -193,16 +194,24 @@ class Text(Track):
         )
         self.layout = layout_of(TRACKS, self.file, format, remedy)
         self.counts_reads = bed.VALUE not in self.layout.columns
+        self.extend = extend
+        if extend and self.counts_reads:
+            self.layout = bed.with_strands(self.file, self.layout)
 
     def spans(self, genome: Genome) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
         """Blocks of starts, ends and rows. A read is cut to its midpoint."""
         for rows in interval_blocks(self.file, self.layout):
             starts, ends = genome.spans(rows)
-            if self.counts_reads:
-                starts = starts + (ends - starts) // 2
-                ends = starts + 1
-            genome.check_ends(ends, self.path)
-            yield starts, ends, rows
+            if not self.counts_reads:
+                genome.check_ends(ends, self.path)
+                yield starts, ends, rows
+                continue
+            middles = starts + (ends - starts) // 2
+            genome.check_ends(middles + 1, self.path)
+            if self.extend:
+                fragments = np.where(strands(rows) < 0, ends - self.extend, starts)
+                middles = clipped(fragments + self.extend // 2, middles, genome)
+            yield middles, middles + 1, rows
 
     def measure(self, features: Features) -> np.ndarray:
         totals, chroms = np.zeros(len(features.starts)), set()
