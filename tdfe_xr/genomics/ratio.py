@@ -1,15 +1,21 @@
 """ChIP signal over its input."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tdfe_xr.engine.blocks import Rows, scan, scattered
 from tdfe_xr.engine.lazy import as_array, as_bands, compute, is_lazy
 from tdfe_xr.messages import listing
+from tdfe_xr.methods.kinds import are_whole
+from tdfe_xr.methods.marks.background import fit_background
 from tdfe_xr.steps.labelled.labels import column_of, has_level, sample_table
+
+_CLEARLY = 3  # SDs, by the three-sigma rule
+_FIT_VALUES = 2**22
 
 
 def over_input(
@@ -18,6 +24,7 @@ def over_input(
     match: str | Sequence[str] | None = None,
     *,
     pseudocount: float = 0.5,
+    as_reads: bool = False,
 ) -> xr.DataArray:
     """Divide each ChIP sample by its input.
 
@@ -35,6 +42,10 @@ def over_input(
         inputs are averaged. By default all inputs are.
     pseudocount
         As a share of a sample's mean. It keeps thinly covered features from giving extreme ratios.
+    as_reads
+        Keep the ChIP's own scale, and divide only where the input stands above its own background, by its
+        fold excess. Counts stay whole numbers. This suits the question where a mark is, since a ratio
+        hides how few reads it rests on.
 
     Returns
     -------
@@ -52,7 +63,7 @@ def over_input(
     values = as_bands(values) if is_lazy(values) else values
     means = _means(values, samples.index).astype(np.result_type(values.dtype, np.float32))
 
-    def divide(band: np.ndarray) -> np.ndarray:
+    def ratio_of(band: np.ndarray) -> np.ndarray:
         scaled = band / means
         ratios = np.full((len(band), len(chips)), np.nan, scaled.dtype)
         has_signal = (band > 0).any(axis=1)
@@ -62,12 +73,42 @@ def over_input(
             np.divide(scaled[:, chip] + pseudocount, below, out=ratios[:, place], where=defined)
         return ratios
 
+    divide = _excess_remover(values, chips, inputs, means.dtype) if as_reads else ratio_of
     if is_lazy(values):
         meta = np.empty((0, 0), means.dtype)
         ratios = values.map_blocks(divide, chunks=(values.chunks[0], (len(chips),)), meta=meta)
     else:
         ratios = divide(values)
     return x.isel({x.dims[1]: chips}).copy(deep=False, data=ratios)
+
+
+def _excess_remover(
+    values: Any, chips: np.ndarray, inputs: list[np.ndarray], dtype: np.dtype
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Within its background, an input's ups and downs are mostly its own noise, and are left alone."""
+    sample = scan(Rows(values), pick=scattered(len(values), _FIT_VALUES // values.shape[1])).picked.values
+    sample, backgrounds = np.nan_to_num(sample), {}
+    for matched in set(map(tuple, inputs)):
+        totals = sample[:, matched].sum(axis=1, dtype=float)
+        if not totals.any():
+            raise ValueError(
+                "An input has next to no signal. Drop it, or bin only the chromosomes that it covers."
+            )
+        backgrounds[matched] = fit_background(totals[totals > 0])
+    is_whole = are_whole(sample[:, chips])
+
+    def remove(band: np.ndarray) -> np.ndarray:
+        reads = band[:, chips].astype(dtype)
+        for matched, background in backgrounds.items():
+            totals = np.nansum(band[:, matched], axis=1, dtype=float)
+            rows = np.flatnonzero(totals > background.mean)
+            rows = rows[background.z(totals[rows]) > _CLEARLY]
+            own = np.ix_(rows, np.flatnonzero([tuple(each) == matched for each in inputs]))
+            divided = reads[own] * (background.mean / totals[rows, None])
+            reads[own] = np.rint(divided) if is_whole else divided
+        return reads
+
+    return remove
 
 
 def _pair(

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from tdfe_xr.messages import warn
 from tdfe_xr.methods.kinds import are_whole
 
 # Those marked "ablated" have a row in benchmarks/epigenomics.py.
@@ -22,6 +23,7 @@ FITTED_SHARE = 0.75  # of the bins, from the lowest; ablated
 LEAST_SPREAD = 0.25  # the CV that copy number and mappability give even the deepest input; ablated
 _STEPS = 20  # of the histogram
 _FEWEST_COUNTS = 3  # two parameters need three steps
+_CLUMP = 0.01  # for the warning alone: the share of bins that have one value
 _WIDEST = 10.0  # as a CV
 _TINY = 1e-290
 
@@ -70,9 +72,12 @@ def fit_background(totals: np.ndarray) -> Background:
         tops = np.append(tops, np.arange(1, _FEWEST_COUNTS + 1))
     edges = np.unique(np.append(-np.inf if family == GAUSSIAN else 0, tops))
     top = edges[-1]
-    if family != COUNTS and len(edges) <= _STEPS:
-        # Ratios of a few reads lie in clumps, whose shape hides the tail, so no bin is cut off.
-        edges = np.append(edges, np.inf)
+    if family != COUNTS and np.unique(totals, return_counts=True)[1].max() > max(_CLUMP * len(totals), 10):
+        warn(
+            "These values lie in clumps, as ratios of a few reads do, so the background's tail is uncertain "
+            "and many bins may be false. Give read counts, as from over_input(..., as_reads=True), "
+            "or wider bins."
+        )
     counts = np.diff(np.searchsorted(np.sort(totals), edges, "right"))
     middle, scale = float(np.median(totals)), float(totals.std()) or 1.0
 

@@ -52,9 +52,11 @@ class MarkScores(Scores):
 
 def score(data: Decomposed) -> MarkScores:
     """The scores, with each bin's level as its ``effect`` and ``mean_signal``."""
-    present, dtype = data.loadings.any(axis=1), data.rows.float_dtype
+    present, dtype = np.asarray(data.loadings.any(axis=1)), data.rows.float_dtype
     visit = partial(_store_totals, data.transform, present)
-    columns = scan(data.rows.without_depth(), visit, {_TOTAL: float, schema.MEAN: dtype}, label="Scoring").columns
+    columns = scan(
+        data.rows.without_depth(), visit, {_TOTAL: float, schema.MEAN: dtype}, label="Scoring"
+    ).columns
     totals = columns.pop(_TOTAL)
     covered = np.flatnonzero(totals == totals)
     background = fit_background(totals[covered[scattered(len(covered), _FIT_BINS)]])
@@ -69,7 +71,9 @@ def _store_totals(transform: Transform, present: np.ndarray, tile: Tile, out: Co
     """A missing value is taken to be like the others, at its own sample's depth."""
     values, factors = tile.values[:, present] / np.float64(transform.unit), transform.size_factors[present]
     gaps = np.isnan(values)
-    totals = np.nansum(values, axis=1) * np.where(gaps.any(axis=1), factors.sum() / np.maximum(~gaps @ factors, 1e-300), 1)
+    totals = np.nansum(values, axis=1) * np.where(
+        gaps.any(axis=1), factors.sum() / np.maximum(~gaps @ factors, 1e-300), 1
+    )
     is_empty = totals == 0
     out[_TOTAL][:] = np.where(is_empty, np.nan, totals)
     out[schema.MEAN][:] = np.where(is_empty, np.nan, transform.scale(row_means(values / factors, gaps)))
