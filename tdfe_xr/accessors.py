@@ -12,14 +12,17 @@ from tdfe_xr.adapters.tree import layer_results, layers, multiomics
 from tdfe_xr.binding import Accessor, HasKeys, Reader, method, on_tree
 from tdfe_xr.downstream import collect, contrasts, within
 from tdfe_xr.downstream.enrich import enrich
+from tdfe_xr.downstream.gene_table import gene_table
 from tdfe_xr.downstream.programmes import select_components
 from tdfe_xr.downstream.projection import project, project_layers
 from tdfe_xr.downstream.rankings import rank_genes_groups, ranking, rankings
 from tdfe_xr.genomics.bed import to_bed
+from tdfe_xr.genomics.filters import drop_features, drop_var
 from tdfe_xr.genomics.genes import annotate_genes, annotate_var
 from tdfe_xr.genomics.overlap import overlap
 from tdfe_xr.genomics.ratio import over_input
 from tdfe_xr.genomics.regions import regions
+from tdfe_xr.genomics.signal import to_track
 from tdfe_xr.io import store
 from tdfe_xr.messages import check_choice
 from tdfe_xr.plotting import comparison, decomposition, diagnostics, enrichment, features, genome, programmes
@@ -52,6 +55,7 @@ class Plots(Accessor):
     heatmap = Reader(features.heatmap)
     manhattan = Reader(genome.manhattan)
     region = Reader(genome.region)
+    qq = Reader(genome.qq)
     enrichment = Reader(enrichment.enrichment)
 
 
@@ -81,6 +85,7 @@ class _Results(Accessor):
     regions = Reader(regions)
     overlap = Reader(overlap)
     to_bed = Reader(to_bed)
+    to_track = Reader(to_track)
     over_input = Reader(over_input)
 
     @property
@@ -123,6 +128,7 @@ class ArrayAccessor(_OneResult):
     rank_genes_groups = Reader(rank_genes_groups)
     to_anndata = Reader(interchange.to_anndata)
     annotate_genes = method(annotate_genes)
+    drop_features = method(drop_features)
 
 
 @xr.register_datatree_accessor("tdfe")
@@ -142,7 +148,7 @@ class TreeAccessor(_Results):
     save = on_tree(store.save, store.save)
     select_contrasts = on_tree(contrasts.select_contrasts, contrasts.select_contrasts)
     select_within = on_tree(within.select_within, within.select_within)
-    gene_table = method(layer_results.gene_table)
+    gene_table = method(gene_table)
     to_mudata = method(layers.to_mudata)
     permutation_check = method(layer_results.permutation_check)
     rank_genes_groups = Reader(rank_genes_groups)
@@ -177,6 +183,7 @@ class AnnDataAccessor(_OneResult, HasKeys):
     subset = method(in_place.subset)
     to_xarray = method(interchange.to_xarray)
     annotate_genes = method(annotate_var)
+    drop_features = method(drop_var)
 
     @property
     def pl(self) -> AnnDataPlots:
