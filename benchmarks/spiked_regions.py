@@ -1,4 +1,4 @@
-"""Regions of a known change, added to real samples that are split at random, and how a list scores on them."""
+"""Regions of a known change, added to real samples that are split at random, and a list's score."""
 
 import hashlib
 import tempfile
@@ -17,9 +17,19 @@ DSS_THRESHOLDS = (1e-12, 1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 0.05)  # 1e-5 is its defa
 
 
 # The sites in a change, and its size as a multiple of the cohort's moderate one
-SHAPES = {"null": None, "weak, wide": ((8, 40), 3 / 4), "moderate, wide": ((8, 40), 1), "strong, narrow": ((2, 5), 3)}
+SHAPES = {
+    "null": None,
+    "weak, wide": ((8, 40), 3 / 4),
+    "moderate, wide": ((8, 40), 1),
+    "strong, narrow": ((2, 5), 3),
+}
 # The samples in each group, and a moderate change in log2 odds or reads
-COHORTS = {"ad_chr22": (10, 10, 0.25), "dlpfc_450k": (5, 5, 0.5), "biseq_rrbs": (2, 3, 4), "input bins": (2, 2, 0.7)}
+COHORTS = {
+    "ad_chr22": (10, 10, 0.25),
+    "dlpfc_450k": (5, 5, 0.5),
+    "biseq_rrbs": (2, 3, 4),
+    "input bins": (2, 2, 0.7),
+}
 
 
 @cache
@@ -67,7 +77,7 @@ def draw(name, shape, seed):
         change = _changes(rng, x, SHAPES[shape][0], levels)
         shifts = np.sign(change)[:, None] * moderate * SHAPES[shape][1]
         if is_bins:
-            values[:, n_a:] *= 2 ** shifts
+            values[:, n_a:] *= 2**shifts
         elif "depth" in x.coords:
             values[:, n_a:] = _converted(rng, values[:, n_a:], x["depth"].values[:, n_a:], levels, shifts)
         else:
@@ -76,9 +86,11 @@ def draw(name, shape, seed):
 
 
 def _changes(rng, x, sites, levels, count=40):
-    """Stretches within clusters, with ten sites between. Levels move toward the middle, where there is room."""
+    """Stretches within clusters, with ten sites between. Levels move toward the middle."""
     starts, chroms = x["start"].values, x["chrom"].values
-    cluster = np.cumsum(np.append(True, (starts[1:] - x["end"].values[:-1] > 500) | (chroms[1:] != chroms[:-1])))
+    cluster = np.cumsum(
+        np.append(True, (starts[1:] - x["end"].values[:-1] > 500) | (chroms[1:] != chroms[:-1]))
+    )
     change, number = np.zeros(len(x), int), 0
     for first in rng.permutation(len(x) - sites[1]):
         stop = first + rng.integers(sites[0], sites[1] + 1)
