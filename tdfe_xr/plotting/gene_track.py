@@ -30,7 +30,7 @@ def read(genes: Intervals, chrom: str, span: tuple[float, float]) -> pd.DataFram
     names = table.reindex(columns=[NAME, ID]).astype(object)
     names = names[NAME].where(names[NAME].notna() & (names[NAME] != ""), names[ID])
     table = table.assign(**{NAME: names.where(names.notna(), ""), STRAND: strands(table)})
-    copies = table.index.to_numpy() * (table[NAME] == "")
+    copies = np.where(table[NAME] == "", table.index, -1)
     return table.groupby([NAME, STRAND, copies]).agg({schema.START: "min", schema.END: "max"}).reset_index()
 
 
@@ -39,11 +39,11 @@ def features_genes(fit: xr.Dataset, rows: np.ndarray) -> pd.DataFrame | None:
     if not {schema.GENE, *schema.POSITION} <= set(fit.coords):
         return None
     dim = str(fit.variables[schema.GENE].dims[0])
-    table = annotations(fit[[schema.SCORE]].isel({dim: rows}), [dim]).rename(columns={NAME: "_"})
+    table = annotations(fit[[schema.SCORE]].isel({dim: rows}), [dim])
     if schema.GENE_PART in table:
         table = table[table[schema.GENE_PART] != "intergenic"]
     spans = table.groupby(schema.GENE, observed=True).agg({schema.START: "min", schema.END: "max"})
-    return spans.rename_axis(NAME).reset_index()
+    return spans.rename_axis(NAME).reset_index() if len(spans) else None
 
 
 def draw(ax: "Axes", genes: pd.DataFrame, limits: tuple[float, float]) -> None:

@@ -65,7 +65,9 @@ def _band_sums(
         used[members] = True
         picked = order[at + np.flatnonzero(used)]
         terms = _terms(
-            values[picked].astype(rows.float_dtype), depth if depth is None else depth[picked], transform
+            values.take(picked, axis=0).astype(rows.float_dtype, copy=False),
+            depth if depth is None else depth.take(picked, axis=0),
+            transform,
         )
         ones, columns = np.ones(len(members), terms.dtype), (np.cumsum(used) - 1)[members]
         matrix = sparse.csr_array(
@@ -86,7 +88,7 @@ def _terms(values: np.ndarray, depth: np.ndarray | None, transform: Transform) -
     values[~seen] = 0
     weights = seen.astype(values.dtype)
     if transform.kind == schema.ABUNDANCE:
-        values *= transform.gains
+        values *= transform.gains.astype(values.dtype)
     elif transform.kind == schema.INTENSITY:
         np.log(values, out=values, where=seen)
     elif transform.kind == schema.METHYLATION and depth is not None:

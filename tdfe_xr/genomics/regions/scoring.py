@@ -94,7 +94,7 @@ def _model(fit: Fit) -> Model | None:
 def _signal(fit: Fit, sites: Sites) -> np.ndarray:
     """1 for a tested site. A bin with too few reads has its share of those that a test needs."""
     tested = sites.column(fit.dataset, schema.TESTED)
-    if fit.transform.kind != schema.ABUNDANCE or tested.all():
+    if fit.transform.kind != schema.ABUNDANCE or tested.mean() > constants.NEARLY_ALL:
         return tested
     visit = partial(_store_share, fit.transform.unit * min_reads(np.count_nonzero(fit.present)))
     shares = scan(Rows(fit.rows.values), visit, {"share": np.float32}, label="Counting").columns["share"]

@@ -13,12 +13,13 @@ from scipy import special
 from tdfe_xr import schema
 from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan, scattered
 from tdfe_xr.methods.factorize import Decomposed, row_means
+from tdfe_xr.methods.kinds import are_whole
 from tdfe_xr.methods.marks.background import Background, fit_background
 from tdfe_xr.methods.sd import Search, SortedScores
 from tdfe_xr.methods.significance import Null, Scores, Settings
 from tdfe_xr.methods.transform import Transform
 
-_TOTAL = "total"
+_TOTAL, _SEEN = "total", "seen"
 _FIT_BINS = 2**20
 
 
@@ -52,12 +53,16 @@ class MarkScores(Scores):
 
 def score(data: Decomposed) -> MarkScores:
     """The scores, with each bin's level as its ``effect`` and ``mean_signal``."""
-    present, dtype = np.asarray(data.loadings.any(axis=1)), data.rows.float_dtype
-    visit = partial(_store_totals, data.transform, present)
-    columns = scan(
-        data.rows.without_depth(), visit, {_TOTAL: float, schema.MEAN: dtype}, label="Scoring"
-    ).columns
-    totals = columns.pop(_TOTAL)
+    dtype, factors = data.rows.float_dtype, data.transform.size_factors
+    specs = {_TOTAL: float, _SEEN: float, schema.MEAN: dtype}
+    seen, columns, _ = scan(
+        data.rows.without_depth(), partial(_store_totals, data.transform), specs, label="Scoring"
+    )
+    totals, present = columns.pop(_TOTAL), seen > 0
+    if not data.preparation.complete:  # a missing value is taken to be like the others, at its sample's depth
+        filled = totals * factors[present].sum() / np.maximum(columns[_SEEN], 1e-300)
+        totals = np.ceil(filled - 1e-6) if are_whole(np.nan_to_num(totals)) else filled
+    del columns[_SEEN]
     covered = np.flatnonzero(totals == totals)
     background = fit_background(totals[covered[scattered(len(covered), _FIT_BINS)]])
     visit = partial(_store_scores, background)
@@ -67,16 +72,13 @@ def score(data: Decomposed) -> MarkScores:
     return MarkScores(columns, direction, 1, {schema.BACKGROUND: vars(background)})
 
 
-def _store_totals(transform: Transform, present: np.ndarray, tile: Tile, out: Columns) -> None:
-    """A missing value is taken to be like the others, at its own sample's depth."""
-    values, factors = tile.values[:, present] / np.float64(transform.unit), transform.size_factors[present]
-    gaps = np.isnan(values)
-    totals = np.nansum(values, axis=1) * np.where(
-        gaps.any(axis=1), factors.sum() / np.maximum(~gaps @ factors, 1e-300), 1
-    )
-    is_empty = totals == 0
-    out[_TOTAL][:] = np.where(is_empty, np.nan, totals)
-    out[schema.MEAN][:] = np.where(is_empty, np.nan, transform.scale(row_means(values / factors, gaps)))
+def _store_totals(transform: Transform, tile: Tile, out: Columns) -> np.ndarray:
+    """Also the size factors behind each total. Returns how many values each sample has."""
+    values, factors = tile.values / np.float64(transform.unit), transform.size_factors
+    gaps, totals = np.isnan(values), np.nansum(values, axis=1)
+    out[_TOTAL][:], out[_SEEN][:] = np.where(totals == 0, np.nan, totals), ~gaps @ factors
+    out[schema.MEAN][:] = np.where(totals == 0, np.nan, transform.scale(row_means(values / factors, gaps)))
+    return (~gaps).sum(axis=0)
 
 
 def _store_scores(background: Background, tile: Tile, out: Columns) -> None:
