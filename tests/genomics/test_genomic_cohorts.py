@@ -104,8 +104,26 @@ def test_fibroblasts_against_stem_cells_by_bisulfite(shared):
     top = fit.tdfe.table()[:1000]
     # IMR90 has long, partly methylated domains.
     assert (top["effect"] < 0).mean() > 0.9 and top["gene"].notna().all()
-    found = regions(fit)
+    assert regions(fit)["n_selected"].sum() > 0.9 * fit["selected"].sum()
+    found = regions(fit, test=False)
     assert found["direction"][0] == "down" and found["n_sites"].sum() == fit["selected"].sum()
+
+
+def test_the_leukaemias_region_is_found_and_mixed_labels_give_none(shared):
+    x = tx.read_methylation(shared / "data/biseq_rrbs/samples.tsv")
+    found = regions(analyse(x, ("group", "APL", "control")), fdr=0.05).query("chrom == 'chr2'").iloc[0]
+    assert min(found["end"], 46_498) - max(found["start"], 46_206) > 250 and found["direction"] == "up"
+    assert regions(analyse(x.assign_coords(group=("sample", list("ababababab"))), "group"), fdr=0.05).empty
+
+
+def test_the_mark_is_found_in_chip_and_not_in_input(h3k36me3):
+    x, both, _, none = h3k36me3
+    chip, control = (
+        x.sel(sample=x["assay"] == assay).tdfe.decompose().tdfe.optimize_sd(component=1).tdfe.select()
+        for assay in ("H3K36me3", "Input")
+    )
+    assert chip["selected"].values[both].mean() > 0.6 and not chip["selected"].values[none].any()
+    assert control["selected"].sum() < 0.005 * control["tested"].sum()
 
 
 def test_two_cell_lines_by_h3k27ac_peaks(shared):

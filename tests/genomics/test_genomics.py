@@ -35,7 +35,7 @@ GENE_FILES = {
     "gff3": "##gff-version 3\n1\tsrc\tchromosome\t1\t9999\t.\t.\t.\tID=chromosome:1\n"
     "1\tsrc\tgene\t101\t1000\t.\t+\t.\tID=gene:G1;Name=HOST%3B A;gene_id=G1\n###\n"
     "1\tsrc\tncRNA_gene\t401\t500\t.\t-\t.\tID=G2\n##FASTA\n>1\nACGT\n",
-    "table": "Gene_ID,Symbol,Chr,Start,End\nG1,HOST; A,1,100,1000\nG2,,1,400,500\n",
+    "table": "Gene_ID,Symbol,Chr,Start,End,Strand\nG1,HOST; A,1,100,1000,1\nG2,,1,400,500,-1\n",
 }
 
 
@@ -45,10 +45,11 @@ def test_genes_from_every_format(tmp_path, name):
     x = placed(
         *[("chr1", start, start + 1) for start in (99, 100, 400, 500, 1009)], ("chr2", 5, 6), (None, -1, -1)
     )
-    named = annotate_genes(x, tmp_path / "genes", format="bed" if name == "table" else None)
+    named = annotate_genes(x, tmp_path / "genes", promoter=(0, 0), format="bed" if name == "table" else None)
     assert named["gene"].values.tolist() == ["HOST; A", "HOST; A", "G2", "HOST; A", "HOST; A", None, None]
     assert named["gene_id"].values.tolist() == ["G1", "G1", "G2", "G1", "G1", None, None]
     np.testing.assert_array_equal(named["gene_distance"], [1, 0, 0, 0, 10, np.nan, np.nan])
+    np.testing.assert_array_equal(named["tss_distance"], [-1, 0, 99, 400, 909, np.nan, np.nan])
     assert "gene" not in x.coords
 
 
@@ -116,31 +117,36 @@ def fit():
     return fit
 
 
-def test_regions_break_at_gaps_chromosomes_and_changes_of_direction(fit):
-    table = regions(annotate_genes(fit, intervals(("1", 0, 1050, "A"), ("1", 1200, 9000, "B"))))
-    assert table[["chrom", "start", "end", "direction", "n_sites", "n_tested"]][:2].values.tolist() == [
+@pytest.mark.parametrize("test", [True, False])
+def test_regions_break_at_gaps_chromosomes_and_changes_of_direction(fit, test):
+    table = regions(annotate_genes(fit, intervals(("1", 0, 1050, "A"), ("1", 1200, 9000, "B"))), test=test)
+    assert table[["chrom", "start", "end", "direction", "n_selected", "n_tested"]][:2].values.tolist() == [
         ["chr1", 1000, 1301, "up", 3, 4],
         ["chr1", 1400, 1501, "down", 2, 2],
     ]
     assert len(table) == 5 and table["genes"][0] == "A;B"
-    first = fit.sel(feature=["site 10", "site 11", "site 13"])
+    first = fit.sel(feature=["site 10", "site 11", "site 13", *["site 12"] * test])
+    assert table["n_sites"][0] == first.sizes["feature"] and table["padj"].notna().all() == test
     assert table["mean_effect"][0] == pytest.approx(first["effect"].mean().item())
     assert table["min_padj"][0] == first["padj"].min()
-    assert regions(fit, max_gap=99, min_sites=2)["end"].sort_values().tolist() == [1101, 1501]
-    assert len(regions(fit, max_gap=98)) == 8 and len(regions(fit, max_gap=10**9)) == 4
+    assert regions(fit, max_gap=99, min_sites=2, test=test)["end"].sort_values().tolist() == [
+        1101,
+        1501,
+    ]
+    assert len(regions(fit, max_gap=98, test=test)) == 8 and len(regions(fit, max_gap=10**9, test=test)) == 4
 
 
 def test_a_contrast_among_several_levels_has_no_direction(fit):
     x = fit["data"].assign_coords(group=("sample", list("aaabbbcccddd")))
     table = regions(x.tdfe.decompose().tdfe.optimize_sd(contrast="group").tdfe.select(fdr=0.05))
-    assert table.loc[0, ["direction", "n_sites"]].tolist() == ["any", 5]
+    assert table.loc[0, ["direction", "n_selected"]].tolist() == ["any", 5]
 
 
 def test_overlap_is_tested_against_the_tested_features(fit, tmp_path):
     (tmp_path / "open.bed").write_text("1\t1001\t2000\n1\t1500\t1600\n2\t85000\t100000\n")
     row = overlap(fit, tmp_path / "open.bed", alternative="greater").loc["open.bed"]
     assert row[["selected_inside", "n_selected", "tested_inside", "n_tested"]].tolist() == [4, 8, 59, 900]
-    assert row["pvalue"] == pytest.approx(hypergeom.sf(3, 900, 59, 8))
+    assert row["fisher_pvalue"] == pytest.approx(hypergeom.sf(3, 900, 59, 8))
     assert row["odds_ratio"] == pytest.approx(4 / 4 / (55 / 837))
     assert row["fold_enrichment"] == pytest.approx(4 / 8 / (59 / 900))
     several = overlap(fit, {"none": intervals(("1", 1, 2)), "one": intervals(("chr1", 1000, 1001))})
@@ -157,7 +163,13 @@ def test_bed_export(fit, tmp_path):
     score = min(round(-10 * np.log10(fit["padj"].sel(feature="site 10").item())), 1000)
     assert rows[0] == ["chr1", "1000", "1001", "site_10", str(score), "."]
     to_bed(fit, tmp_path / "regions.bed", max_gap=500)
-    assert (tmp_path / "regions.bed").read_text().startswith("chr1\t1000\t1301\tup\t")
+    assert (tmp_path / "regions.bed").read_text().startswith("chr1\t1000\t1301\tup|+9.")
+    named = annotate_genes(fit, intervals(("1", 0, 1050, "A B"), ("1", 1200, 9000, "C")))
+    best = regions(named)[:1]
+    to_bed(named, tmp_path / "regions.bed", regions=best)
+    score = round(-10 * np.log10(best["padj"][0]))
+    name = f"up|{best['mean_effect'][0]:+.3g}|A_B;C"
+    assert (tmp_path / "regions.bed").read_text() == f"chr1\t1000\t1301\t{name}\t{score}\t.\n"
 
 
 def test_a_failed_export_keeps_the_old_file(fit, tmp_path, monkeypatch):
@@ -174,7 +186,10 @@ def test_a_failed_export_keeps_the_old_file(fit, tmp_path, monkeypatch):
 
 def test_an_empty_selection_gives_empty_results(fit, tmp_path):
     empty = annotate_genes(fit, intervals(("1", 0, 9, "A"))).assign(selected=fit["selected"].variable & False)
-    assert regions(empty).empty and "genes" in regions(empty)
+    assert regions(empty, test=False).empty and "genes" in regions(empty, test=False)
+    assert regions(empty, fdr=1e-300).empty and list(regions(empty, fdr=1e-300)) == list(regions(empty))
+    to_bed(empty, tmp_path / "none.bed", regions=regions(empty, fdr=1e-300))
+    assert (tmp_path / "none.bed").read_text() == ""
     assert overlap(empty, intervals(("1", 0, 999)))["pvalue"].item() == 1
     to_bed(empty, tmp_path / "none.bed")
     assert (tmp_path / "none.bed").read_text() == ""

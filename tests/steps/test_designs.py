@@ -139,8 +139,8 @@ def test_a_donors_samples_count_once_in_a_contrast_between_donors():
     assert fit.tdfe.permutation_check(4)["hits"].max() <= 1
 
 
-def test_shared_signal_always_uses_the_published_statistic():
-    x = tx.datasets.histones(5000)
+def test_shared_signal_without_positions_uses_the_published_statistic():
+    x = tx.datasets.histones(5000).drop_vars(["chrom", "start", "end"])
     fits = [run(x, method, None, component=1) for method in METHODS]
     assert_same_statistics(*fits)
     assert fits[0].selected.values[x.peak.values].mean() > 0.8
