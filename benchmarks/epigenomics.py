@@ -1,6 +1,6 @@
 """Every figure of docs/validation-epigenomics.md.
 
-python benchmarks/epigenomics.py [regions leukaemia ablation sets overlap genes marks layers genome]
+python benchmarks/epigenomics.py [regions experiments ablation sets overlap genes marks layers genome]
 
 Without a name, all but `ablation` and `genome` run. --seed 0 gives the draws that were used in development.
 """
@@ -46,8 +46,8 @@ def best_within(outcomes, false_share):
     return max((found for false, found in means if false <= false_share), default=0.0)
 
 
-def ours(fits):
-    found = [spiked.matched(fit, fit.tdfe.regions()) for fit in fits]
+def ours(fits, fdr=FDR):
+    found = [spiked.matched(fit, fit.tdfe.regions(fdr=fdr)) for fit in fits]
     false, count = np.mean([spiked.outcome(each) for each in found], axis=0)
     true = pd.concat(found).query("changed > 0")
     size = sum(
@@ -103,17 +103,25 @@ def regions(seeds):
                 for level, each in dss(fits).items():
                     false, found = np.mean(each, axis=0)
                     peer.append({"shape": shape, "threshold": level, "false": false, "found": found})
+                for level in (0.2, 0.4, 0.6):
+                    own = ours(fits, level)
+                    peer.append(
+                        {"shape": shape, "our fdr": level, "false": own["false"], "found": own["found"]}
+                    )
     show(f"Regions at 5%, of 40 changes; means of {len(seeds)} draws", rows)
     show("DSS with smoothing on the same biseq_rrbs draws", peer)
 
 
-def leukaemia(seeds):
+def experiments(seeds):
     x, contrast = spiked.rrbs(), ("group", "APL", "control")
     table = fitted(x, contrast).tdfe.regions()
     show(
         f"biseq_rrbs: {len(table)} regions",
         table.assign(rank=table.index + 1).query("chrom == 'chr2' and end > 46206 and start < 46498"),
     )
+    ratio = h3k36me3(5000)[0].tdfe.over_input(("assay", "Input"), "source_id")
+    kidney = fitted(ratio, ("cell_type", "kidney", "bcell")).tdfe.regions(fdr=1)
+    show("H3K36me3 over input, 2 kidneys against 2 B cells", kidney[:2])
     # Every split of 5 against 5 that has two or three of the leukaemias on each side
     is_case, counts = (x["group"] == "APL").values, []
     for side in combinations(range(1, 10), 4):
@@ -444,7 +452,7 @@ def genome(seeds, size=22_000_000):
 
 PARTS = {
     part.__name__: part
-    for part in (regions, leukaemia, ablation, sets, overlap, genes, marks, layers, genome)
+    for part in (regions, experiments, ablation, sets, overlap, genes, marks, layers, genome)
 }
 
 if __name__ == "__main__":

@@ -16,14 +16,15 @@ CONTRAST = ("group", "b", "a")
 DSS_THRESHOLDS = (1e-12, 1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 0.05)  # 1e-5 is its default
 
 
-# The sites in a change, and its size as a multiple of the cohort's moderate one
+# The sites in a change, and its size as a multiple of the cohort's unit
 SHAPES = {
     "null": None,
-    "weak, wide": ((8, 40), 3 / 4),
-    "moderate, wide": ((8, 40), 1),
-    "strong, narrow": ((2, 5), 3),
+    "wide, 1/2": ((8, 40), 1 / 2),
+    "wide, 3/4": ((8, 40), 3 / 4),
+    "wide, 1": ((8, 40), 1),
+    "narrow, 3": ((2, 5), 3),
 }
-# The samples in each group, and a moderate change in log2 odds or reads
+# The samples in each group, and the unit of change in log2 odds or reads
 COHORTS = {
     "ad_chr22": (10, 10, 0.25),
     "dlpfc_450k": (5, 5, 0.5),
@@ -67,7 +68,7 @@ def cohort(name):
 
 def draw(name, shape, seed):
     """A split with changes in group b. ``change`` numbers them from 1, with the sign of each."""
-    rng, x, (n_a, n_b, moderate) = np.random.default_rng(seed), cohort(name), COHORTS[name]
+    rng, x, (n_a, n_b, unit) = np.random.default_rng(seed), cohort(name), COHORTS[name]
     x = x.isel(sample=rng.permutation(x.sizes["sample"])[: n_a + n_b])
     x = x.assign_coords(group=("sample", ["a"] * n_a + ["b"] * n_b))
     values, change = x.values.astype(float), np.zeros(len(x), int)
@@ -75,7 +76,7 @@ def draw(name, shape, seed):
         is_bins = name == "input bins"
         levels = None if is_bins else x.mean("sample").values
         change = _changes(rng, x, SHAPES[shape][0], levels)
-        shifts = np.sign(change)[:, None] * moderate * SHAPES[shape][1]
+        shifts = np.sign(change)[:, None] * unit * SHAPES[shape][1]
         if is_bins:
             values[:, n_a:] *= 2**shifts
         elif "depth" in x.coords:
