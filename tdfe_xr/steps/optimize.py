@@ -174,7 +174,8 @@ def answer_all(
         for key, (question, settings) in questions.items():
             with context(key):
                 model, choices[key] = (model_and_choice or _model_and_choice)(fit, question)
-                scorings[key] = scorer(fit.method.for_model(model, is_coverage))(model, choices[key], settings)
+                method = fit.method.for_model(model, is_coverage)
+                scorings[key] = scorer(method)(model, choices[key], settings)
         for key, scores in zip(scorings, score_together(list(scorings.values())), strict=True):
             with context(key):
                 answers[key] = with_statistics(fit, scores, *questions[key], choices[key])

@@ -136,6 +136,15 @@ def test_regions_follow_the_design(design):
     assert found >= 18 and false <= 2 and table["n_sites"].median() >= 12
 
 
+def test_repeated_samples_of_a_donor_give_no_regions_and_an_interaction_does():
+    x = cohort(size=0).assign_coords(person=("sample", list("ppqqrrssttuu")), visit=("sample", [0, 1] * 6))
+    people = np.random.default_rng(1).normal(size=(SIZE // 10, 6)).repeat(10, axis=0).repeat(2, axis=1)
+    assert fitted(x + people, block="person").tdfe.regions().empty
+    x = x + people + 2.5 * np.outer(x["change"], IN_B * x["visit"].values)
+    found, false = outcome(x, fitted(x, block="person", interaction=("visit", 1, 0)).tdfe.regions())
+    assert found >= 15 and false <= 2
+
+
 def test_a_layer_is_tested_along_the_trees_component():
     x = cohort(size=1.5)
     tree = tx.combine({"strong": cohort(size=6, seed=1), "sites": x}).tdfe.decompose()

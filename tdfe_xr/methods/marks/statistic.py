@@ -16,7 +16,7 @@ from tdfe_xr.methods.factorize import Decomposed, row_means
 from tdfe_xr.methods.kinds import are_whole
 from tdfe_xr.methods.marks.background import Background, fit_background
 from tdfe_xr.methods.sd import Search, SortedScores
-from tdfe_xr.methods.significance import Null, Scores, Settings
+from tdfe_xr.methods.significance import Null, Scores, Scoring, Settings
 from tdfe_xr.methods.transform import Transform
 
 _TOTAL, _SEEN = "total", "seen"
@@ -51,34 +51,32 @@ class MarkScores(Scores):
         return {}
 
 
-def score(data: Decomposed) -> MarkScores:
-    """The scores, with each bin's level as its ``effect`` and ``mean_signal``."""
-    dtype, factors = data.rows.float_dtype, data.transform.size_factors
-    specs = {_TOTAL: float, _SEEN: float, schema.MEAN: dtype}
-    seen, columns, _ = scan(
-        data.rows.without_depth(), partial(_store_totals, data.transform), specs, label="Scoring"
-    )
-    totals, present = columns.pop(_TOTAL), seen > 0
-    if not data.preparation.complete:  # a missing value is taken to be like the others, at its sample's depth
-        filled = totals * factors[present].sum() / np.maximum(columns[_SEEN], 1e-300)
-        totals = np.ceil(filled - 1e-6) if are_whole(np.nan_to_num(totals)) else filled
-    del columns[_SEEN]
-    covered = np.flatnonzero(totals == totals)
-    background = fit_background(totals[covered[scattered(len(covered), _FIT_BINS)]])
-    visit = partial(_store_scores, background)
-    columns |= scan(Rows(totals[:, None]), visit, {schema.SCORE: dtype}, label="Scoring").columns
-    columns[schema.EFFECT] = columns[schema.MEAN].copy()
-    direction = (present / np.sqrt(present.sum()))[:, None]
-    return MarkScores(columns, direction, 1, {schema.BACKGROUND: vars(background)})
+def scoring(data: Decomposed, directions: np.ndarray) -> Scoring:
+    """The pass for the totals. A bin's ``effect`` is its level, as is its ``mean_signal``."""
+    dtype = data.rows.float_dtype
+
+    def finish(columns: Columns) -> MarkScores:
+        totals, seen = columns.pop(_TOTAL), columns.pop(_SEEN)
+        if seen.min() < seen.max():  # a missing value is taken to be like the others, at its sample's depth
+            filled = totals * seen.max() / np.maximum(seen, 1e-300)
+            totals = np.rint(filled) if are_whole(np.nan_to_num(totals)) else filled
+        covered = np.flatnonzero(totals == totals)
+        background = fit_background(totals[covered[scattered(len(covered), _FIT_BINS)]])
+        visit = partial(_store_scores, background)
+        columns |= scan(Rows(totals[:, None]), visit, {schema.SCORE: dtype}, label="Scoring").columns
+        columns[schema.EFFECT] = columns[schema.MEAN].copy()
+        return MarkScores(columns, directions, 1, {schema.BACKGROUND: vars(background)})
+
+    specs = {_TOTAL: float, _SEEN: np.float32, schema.MEAN: dtype}
+    return Scoring(data.rows.without_depth(), partial(_store_totals, data.transform), specs, finish)
 
 
-def _store_totals(transform: Transform, tile: Tile, out: Columns) -> np.ndarray:
-    """Also the size factors behind each total. Returns how many values each sample has."""
+def _store_totals(transform: Transform, tile: Tile, out: Columns) -> None:
+    """Each total, and the sum of the size factors of the samples that it has."""
     values, factors = tile.values / np.float64(transform.unit), transform.size_factors
     gaps, totals = np.isnan(values), np.nansum(values, axis=1)
     out[_TOTAL][:], out[_SEEN][:] = np.where(totals == 0, np.nan, totals), ~gaps @ factors
     out[schema.MEAN][:] = np.where(totals == 0, np.nan, transform.scale(row_means(values / factors, gaps)))
-    return (~gaps).sum(axis=0)
 
 
 def _store_scores(background: Background, tile: Tile, out: Columns) -> None:
