@@ -25,6 +25,7 @@ nav:
   - The data model: data-model.md
   - The two methods: methods.md
   - Error rates and power: validation.md
+  - Regions, genes and marks: validation-epigenomics.md
   - Tutorials:
       - Programmes in blood: tutorials/blood.md
   - Guides:
