@@ -398,13 +398,14 @@ def layers(seeds):
 
 
 def write_genome(path, kind, size):
-    """8 against 8 on 22 chromosomes, with 2% of the sites in changes of 20."""
+    """8 against 8 on 22 chromosomes, with 2% of the sites in changes of 20, or 40% in domains of 40,000."""
     import dask.array as da
 
     def block(block_info):
         (first, stop), _ = block_info[None]["array-location"]
         rng, places = np.random.default_rng(first), np.arange(first, stop)
-        shifts = np.outer(places % 1000 < 20, np.arange(16) % 2)
+        changed = places % 100_000 < 40_000 if kind == "bisulfite domains" else places % 1000 < 20
+        shifts = np.outer(changed, np.arange(16) % 2)
         if kind == "bins":
             return rng.poisson(rng.gamma(4, 1.5, (len(places), 1)) * (1 + 2 * shifts)).astype("f4")
         depth = rng.poisson(10, shifts.shape)
@@ -443,7 +444,7 @@ def measure_genome(path):
 def genome(seeds, size=22_000_000):
     """It needs Linux and 3 GB of disk."""
     rows = []
-    for kind in ("bisulfite", "bins"):
+    for kind in ("bisulfite", "bins", "bisulfite domains"):
         with tempfile.TemporaryDirectory() as folder:
             write_genome(Path(folder, "data.zarr"), kind, size)
             rows.append({"data": kind} | in_fresh_process(__file__, "--store", Path(folder, "data.zarr")))
