@@ -173,7 +173,7 @@ def answer_all(
         scorings, choices, answers = {}, {}, {}
         for key, (question, settings) in questions.items():
             with context(key):
-                model, choices[key] = (model_and_choice or _model_and_choice)(fit, question)
+                model, choices[key] = (model_and_choice or tested_model)(fit, question)
                 method = fit.method.for_model(model, is_coverage)
                 scorings[key] = scorer(method)(model, choices[key], settings)
         for key, scores in zip(scorings, score_together(list(scorings.values())), strict=True):
@@ -182,7 +182,8 @@ def answer_all(
         return answers
 
 
-def _model_and_choice(fit: Fit, question: Question) -> tuple[Model | None, choose.Choice | None]:
+def tested_model(fit: Fit, question: Question) -> tuple[Model | None, choose.Choice | None]:
+    """The model that an array's features are tested with, and any vectors that it rests on."""
     model = model_for(fit, question)
     if model is None:
         choice = fit.method.named(fit.vectors, question.component, str(fit.x.dims[0]), fit.loadings.shape[1])

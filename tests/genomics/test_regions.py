@@ -145,6 +145,14 @@ def test_repeated_samples_of_a_donor_give_no_regions_and_an_interaction_does():
     assert found >= 15 and false <= 2
 
 
+def test_a_component_of_noise_has_no_regions():
+    baseline = np.random.default_rng(2).normal(8, 3, (SIZE, 1))
+    found = [
+        fitted(cohort(size=0, seed=seed) + baseline, None, component=2).tdfe.regions() for seed in range(5)
+    ]
+    assert sum(map(len, found)) <= 1
+
+
 def test_a_layer_is_tested_along_the_trees_component():
     x = cohort(size=1.5)
     tree = tx.combine({"strong": cohort(size=6, seed=1), "sites": x}).tdfe.decompose()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from tdfe_xr.methods.sd import SortedScores
 from tdfe_xr.methods.significance import Null, Settings
 from tdfe_xr.methods.transform import min_reads
 from tdfe_xr.steps.design import model_for
+from tdfe_xr.steps.optimize import tested_model
 from tdfe_xr.steps.permutation import question_of
 from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
@@ -78,17 +80,20 @@ def _model(fit: Fit) -> Model | None:
     question, asked = question_of(fit.dataset), state.after(fit.dataset, schema.OPTIMIZE_SD)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TdfeWarning)  # optimize_sd has given them
-        if asked["chosen_component"] is None:
-            return model_for(fit, question)
-        if not _is_layer(fit):
-            dim, rank = str(fit.x.dims[0]), fit.loadings.shape[1]
-            return model_for(
-                fit, question, fit.method.named(fit.vectors, asked["chosen_component"], dim, rank)
-            )
-        if asked["n_directions"] > 1:  # the vectors are the tree's, and a layer keeps only the first
+        if asked["chosen_component"] is None or not _is_layer(fit):
+            return tested_model(fit, question)[0]
+        # The vectors are the tree's. A layer keeps the first, which serves if other layers built it.
+        if asked["n_directions"] > 1 or asked.get("held_out") != "layer":
             return None
         vectors = {str(fit.x.dims[1]): fit.per_sample[schema.DIRECTION][:, None]}
         return model_for(fit, question, Choice(vectors, [(0,)]))
+
+
+def _for_windows(model: Model, rows: np.ndarray) -> Model:
+    """Of a component, each window is tested on the vector of this row, which its neighbours did not build."""
+    if model.folds is None:
+        return model
+    return replace(model, folds=model.folds._replace(of_rows=model.folds.of_rows[rows]))
 
 
 def _signal(fit: Fit, sites: Sites) -> np.ndarray:
@@ -124,8 +129,11 @@ def _windows(fit: Fit, model: Model, sites: Sites, levels: list[windows.Level]) 
         wanted = spans if typical else [*spans, *(level.typical for level in levels)]
         parts = _split(pooled(rows, sites, fit.transform, np.concatenate(wanted)), list(map(len, wanted)))
         typical = typical or [_stacked(part) for part in parts[len(levels) :]]
-        for own, part, sample in zip(spans, parts, typical, strict=False):
-            if len(own) and (found := _tested(fit, model, own, _stacked(sample, part))):
+        for own, part, sample, level in zip(spans, parts, typical, levels, strict=False):
+            middles = sites.rows_at((np.concatenate([level.typical, own]).sum(axis=1) - 1) // 2)
+            if len(own) and (
+                found := _tested(fit, _for_windows(model, middles), own, _stacked(sample, part))
+            ):
                 yield found
         del parts, part
 
