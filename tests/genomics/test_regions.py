@@ -154,11 +154,13 @@ def test_a_component_of_noise_has_no_regions():
 
 
 def test_a_layer_is_tested_along_the_trees_component():
-    x = cohort(size=1.5)
-    tree = tx.combine({"strong": cohort(size=6, seed=1), "sites": x}).tdfe.decompose()
+    x, others = cohort(size=1.05), {name: cohort(size=6, seed=seed) for seed, name in enumerate("pq", 1)}
+    tree = tx.combine(others | {"sites": x}).tdfe.decompose()
     layer = tree.tdfe.optimize_sd(component=1).tdfe.select(0.05)["sites"]
-    table = layer.tdfe.regions().assign(direction="any")
-    assert outcome(x, table)[0] >= 18 and table["n_sites"].median() >= 12
+    found, runs = (
+        outcome(x, layer.tdfe.regions(test=test).assign(direction="any"))[0] for test in (True, False)
+    )
+    assert found >= max(15, 2 * runs)
 
 
 def test_a_threshold_on_the_effect_holds_for_regions():
