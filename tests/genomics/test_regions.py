@@ -8,7 +8,7 @@ from scipy import special
 import tdfe_xr as tx
 from tdfe_xr.genomics import loci
 from tdfe_xr.genomics.loci import Sites
-from tdfe_xr.genomics.regions import constants, windows
+from tdfe_xr.genomics.regions import calling, constants, windows
 from tdfe_xr.genomics.regions.pooling import pooled
 from tdfe_xr.methods.transform import Transform
 from tdfe_xr.steps.stored.state import rows_of
@@ -154,7 +154,8 @@ def test_a_component_of_noise_has_no_regions():
 
 
 def test_a_layer_is_tested_along_the_trees_component():
-    x, others = cohort(size=1.05), {name: cohort(size=6, seed=seed) for seed, name in enumerate("pq", 1)}
+    others = tx.datasets.layers(1000)
+    x = cohort(size=1.05).drop_vars(list(SHEET)).assign_coords(sample=others["rna"]["sample"].values)
     tree = tx.combine(others | {"sites": x}).tdfe.decompose()
     layer = tree.tdfe.optimize_sd(component=1).tdfe.select(0.05)["sites"]
     found, runs = (
@@ -185,7 +186,7 @@ def test_every_order_and_backing_gives_the_same_regions(fit, form, monkeypatch):
     if form == "anndata":
         other = fitted(fit["data"].tdfe.to_anndata())
     if form == "in small parts":
-        for module in (loci, windows):
+        for module in (loci, windows, calling):
             monkeypatch.setattr(module, "BLOCK", 777)
         monkeypatch.setattr(constants, "HELD_VALUES", 12 * 300)
     pd.testing.assert_frame_equal(other.tdfe.regions(), expected, rtol=1e-4)

@@ -101,7 +101,7 @@ def _tested(fit: xr.Dataset, sites: Sites, max_gap: int, min_sites: int, fdr: fl
     edges, level = sites.cluster_edges(max_gap), max(fdr, constants.JOIN_FDR)
     pieces, weight = scored(fit, sites, edges, min_sites, -np.log(level))
     # A window that fails among all windows could help no region to pass.
-    pieces = pieces.take(calling.adjusted(pieces.strength, weight) <= level)
+    pieces = calling.passing(pieces, weight, level)
     pieces = calling.with_ends(pieces, _evidence(fit, sites), sites, edges, max_gap)
     pieces = calling.combined(calling.separate(pieces, len(sites)), pieces)
     firm = calling.adjusted(pieces.strength, weight) <= constants.JOIN_FDR

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from tdfe_xr.engine.threads import in_threads
-from tdfe_xr.genomics.loci import Sites
+from tdfe_xr.genomics.loci import BLOCK, Sites
 from tdfe_xr.genomics.regions import constants
 from tdfe_xr.genomics.regions.scoring import Pieces
 from tdfe_xr.io.chromosomes import run_starts
@@ -36,6 +36,15 @@ def adjusted(strength: np.ndarray, weight: float) -> np.ndarray:
     rates = np.empty(len(order))
     rates[order] = np.minimum.accumulate(weight * np.exp(-strength[order]) / np.arange(len(order), 0, -1))
     return np.minimum(rates, 1)
+
+
+def passing(pieces: Pieces, weight: float, fdr: float) -> Pieces:
+    """Those whose `adjusted` P is at most ``fdr``, found without sorting them."""
+    kept, count = np.ones(len(pieces.first), bool), len(pieces.first) + 1
+    while fdr < 1 and 0 < np.count_nonzero(kept) < count:
+        count = int(np.count_nonzero(kept))
+        kept = pieces.strength >= np.log(weight / (fdr * count))
+    return pieces.take(kept)
 
 
 def with_ends(pieces: Pieces, evidence: Evidence, sites: Sites, edges: np.ndarray, max_gap: int) -> Pieces:
@@ -121,14 +130,18 @@ def separate(pieces: Pieces, size: int) -> Pieces:
 
 def combined(regions: Pieces, pieces: Pieces) -> Pieces:
     """Separate regions, each with Simes' combination of the pieces of its sign whose middle it holds."""
-    middles = (pieces.first + pieces.stop - 1) // 2
-    owners = np.searchsorted(regions.first, middles, "right") - 1
-    own = (owners >= 0) & (middles < regions.stop[owners]) & (pieces.sign == regions.sign[owners])
-    owners, strength = owners[own], pieces.strength[own]
-    order = np.lexsort((-strength, owners))
-    owners, heads = owners[order], run_starts(owners[order])
-    ranks = np.arange(1, len(order) + 1) - heads[owners]
-    return regions._replace(strength=np.maximum.reduceat(strength[order] + np.log(ranks), heads))
+    middles, strengths = pieces.first + (pieces.stop - pieces.first - 1) // 2, np.empty(len(regions.first))
+    cuts = np.searchsorted(regions.first, np.arange(0, regions.stop.max(initial=0) + BLOCK, BLOCK))
+    for low, high in pairwise(np.unique(cuts)):
+        near = np.flatnonzero((middles >= regions.first[low]) & (middles < regions.stop[high - 1]))
+        owners = np.searchsorted(regions.first, middles[near], "right") - 1
+        own = (middles[near] < regions.stop[owners]) & (pieces.sign[near] == regions.sign[owners])
+        owners, strength = owners[own] - low, pieces.strength[near[own]]
+        order = np.lexsort((-strength, owners))
+        owners, heads = owners[order], run_starts(owners[order])
+        ranks = np.arange(1, len(order) + 1) - heads[owners]
+        strengths[low:high] = np.maximum.reduceat(strength[order] + np.log(ranks), heads)
+    return regions._replace(strength=strengths)
 
 
 def joined(pieces: Pieces, firm: np.ndarray, sites: Sites, max_gap: int) -> Pieces:
