@@ -11,6 +11,6 @@ JOIN_FDR = 0.05  # neighbouring pieces are joined if both pass this, whatever ra
 
 SCREEN = 2.0  # a window whose sites' z scores sum to less, in SDs, could not pass, and is not read; ablated
 FIT_WINDOWS = 2**13  # of each width, that the noise is fitted on
-HELD_VALUES = 2**25  # of windows x samples, in memory at once
+HELD_VALUES = 3 * 2**23  # of windows x samples, in memory at once
 NEARLY_ALL = 0.95  # with this share of the bins tested, few windows have none, and no pass looks for those
 TRIM_ROUNDS = 2
