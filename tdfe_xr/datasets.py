@@ -1,10 +1,11 @@
 """Seeded simulators with a known truth, so that examples run offline.
 
-Each gives the sample annotation ``group`` (case or control), and the feature annotations ``truth``
+All but `cells` give the sample annotation ``group`` (case or control), and the feature annotations ``truth``
 (whether the feature differs between the groups) and ``true_effect``.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,10 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.steps.labelled.matrix import from_matrix
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_MARKERS = 40
 _GENE_SPACING = 50_000
 _CHROMOSOMES = ["chr1", "chr2", "chr3"]
 
@@ -81,6 +86,55 @@ def cohort(n_features: int = 3000, n_donors: int = 20, *, share: float = 0.1, se
     sheet.index = sheet["donor"] + "_" + sheet["cell_type"]
     x = from_matrix(_reads(rng, levels, effects, sheet), sheet, features)
     return x[:, rng.random(len(sheet)) > 0.1]
+
+
+def cells(
+    n_features: int = 3000,
+    n_cells: int = 2000,
+    *,
+    shares: Sequence[float] = (0.5, 0.3, 0.15, 0.04, 0.01),
+    reads: float = 2000,
+    seed: int = 0,
+) -> "AnnData":
+    """Sparse counts of single cells. Each cell type has 40 markers, which are 3 to 11 times higher in it.
+
+    Parameters
+    ----------
+    n_features, n_cells
+        The size.
+    shares
+        Each cell type's share of the cells.
+    reads
+        Of a typical cell.
+    seed
+        Fixes the draw.
+
+    Returns
+    -------
+    anndata.AnnData
+        With ``obs["cell_type"]``, and ``var["truth"]`` for the markers. One cell type alone has none.
+    """
+    from anndata import AnnData
+    from scipy import sparse
+
+    rng = np.random.default_rng(seed)
+    base, dispersions = rng.lognormal(0, 1.8, n_features), rng.lognormal(np.log(0.1), 0.7, n_features)
+    profiles, seen = np.tile(base, (len(shares), 1)), np.flatnonzero(base > np.median(base))
+    for profile in profiles if len(shares) > 1 else ():
+        profile[rng.choice(seen, _MARKERS, replace=False)] *= 2 ** rng.uniform(1.5, 3.5, _MARKERS)
+    var = pd.DataFrame(
+        {"truth": (profiles != base).any(axis=0)}, [f"gene{at + 1}" for at in range(n_features)]
+    )
+    profiles /= profiles.sum(axis=1, keepdims=True)
+    types, blocks = rng.choice(len(shares), n_cells, p=np.divide(shares, sum(shares))), []
+    for own in np.array_split(types, n_cells // 1000 + 1):
+        means = profiles[own] * reads * rng.lognormal(0, 0.4, (len(own), 1))
+        blocks.append(
+            sparse.csr_matrix(rng.poisson(rng.gamma(1 / dispersions, means * dispersions)), dtype="f4")
+        )
+    names = pd.Categorical.from_codes(types, [f"type{at + 1}" for at in range(len(shares))])
+    obs = pd.DataFrame({"cell_type": names}, [f"cell{at + 1}" for at in range(n_cells)])
+    return AnnData(sparse.vstack(blocks, "csr"), obs, var)
 
 
 def methylation(

@@ -38,6 +38,8 @@ SAMPLE_SUM: Final = "sample_sum"  # of a layer, which is not standardised
 SAMPLE_SCALE: Final = "sample_scale"
 CHECKSUM: Final = "sample_checksum"  # by which a later pass knows the values
 LOADINGS: Final = "loadings"
+NOISE: Final = "noise_variance"  # of a truncated decomposition: what its real components leave of a feature
+UNEXPLAINED: Final = "sample_unexplained"  # and a sample's sum of squares beyond its loadings
 CORE: Final = "core"
 EXPLAINED: Final = "explained_variance"
 PRESENT: Final = "present"
@@ -65,7 +67,7 @@ SELECTED: Final = "selected"
 
 STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, EFFECT_SE, ZSCORE, SCORE, MEAN, TESTED)
 
-PER_FEATURE: Final = (*STATISTICS, HAS_SIGNAL, DECOMPOSED)
+PER_FEATURE: Final = (*STATISTICS, HAS_SIGNAL, DECOMPOSED, NOISE)
 PER_SAMPLE: Final = (
     SIZE_FACTOR,
     PRESENT,
@@ -75,6 +77,7 @@ PER_SAMPLE: Final = (
     CHECKSUM,
     DUPLICATE_SET,
     LOADINGS,
+    UNEXPLAINED,
     DIRECTION,
 )
 FLAGS: Final = (HAS_SIGNAL, DECOMPOSED, TESTED, SELECTED, PRESENT)  # the boolean variables
@@ -103,6 +106,8 @@ RESERVED: Final = frozenset(
         CHECKSUM,
         CHECKSUM_PART,
         LOADINGS,
+        NOISE,
+        UNEXPLAINED,
         RANK,
         CORE,
         EXPLAINED,

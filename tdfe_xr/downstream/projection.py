@@ -13,18 +13,24 @@ from tdfe_xr import schema
 from tdfe_xr.adapters.tree.components import patterns_of
 from tdfe_xr.adapters.tree.layers import as_labelled, layers_of, root_of
 from tdfe_xr.engine import hosvd
-from tdfe_xr.engine.blocks import Rows, scan, scattered, verify
+from tdfe_xr.engine.blocks import Rows, scan, scattered
+from tdfe_xr.engine.checksums import PROBES
+from tdfe_xr.engine.streams import Stream
+from tdfe_xr.engine.verifying import verify
 from tdfe_xr.messages import listing, warn
 from tdfe_xr.methods.components.projection import Equations, Projector, solved
+from tdfe_xr.methods.factorize import rows_within
 from tdfe_xr.methods.interface import METHODS
-from tdfe_xr.methods.transform import GIVEN, Transform, fit_transform
+from tdfe_xr.methods.leading import placing
+from tdfe_xr.methods.leading import survey as first_pass
+from tdfe_xr.methods.transform import GIVEN, TOTALS, Transform, fit_transform
 from tdfe_xr.steps.components.table import shown_vectors
 from tdfe_xr.steps.decompose import given_size_factors
 from tdfe_xr.steps.fold import placed
 from tdfe_xr.steps.labelled.labels import as_coords, column_of, design_table, empty_cells, sample_table
 from tdfe_xr.steps.labelled.roles import grid_of, mode_roles
 from tdfe_xr.steps.stored import state
-from tdfe_xr.steps.stored.fit import Fit
+from tdfe_xr.steps.stored.fit import Fit, turned
 
 New: TypeAlias = xr.DataArray | xr.Dataset | ad.AnnData | pd.DataFrame
 _SURVEY_ROWS = 2**14
@@ -61,6 +67,9 @@ def project(fit: xr.Dataset, new: New, *, size_factors: Any = None) -> xr.DataAr
     """
     read, x = Fit.fresh(fit), as_labelled(new, state.after(fit, schema.DECOMPOSE).get("layer"))
     table, mode = design_table(x), read.unit_mode
+    if read.is_truncated and read.x.ndim == 2:
+        scores = _on_leading(read, x, given_size_factors(size_factors, table))
+        return _labelled(scores, mode, mode, table.index, sample_table(x), np.arange(len(table)))
     if read.x.ndim > 2 and mode_roles(read.x)[mode] == schema.UNPAIRED:  # a counter names no donors
         vectors = hosvd.unit_columns(read.loadings[:, : fit.sizes[schema.component(str(read.x.dims[0]))]])
         mode, counted, grid = schema.SAMPLE, str(read.x.dims[0]), np.arange(len(vectors))[:, None]
@@ -129,6 +138,41 @@ def project_layers(
     return _labelled(scores, schema.SAMPLE, schema.SAMPLE, names, table, units)
 
 
+def _on_leading(fit: Fit, x: xr.DataArray, given: np.ndarray | None) -> np.ndarray:
+    """A truncated decomposition holds its feature vectors, so the new samples alone are read."""
+    dim, rows, places = str(fit.x.dims[0]), state.rows_of(x), _rows_in(fit, x)
+    shown = fit.dataset.variables[schema.vectors(dim)].transpose(dim, ...).values
+    count, shared = shown.shape[1], np.flatnonzero((places >= 0) & fit.decomposed)
+    before_rotation = np.linalg.inv(
+        fit.loadings[:, :count].T @ hosvd.feature_weights(fit.sample_scores[:, :count])
+    )
+    vectors = np.zeros((len(x), count))
+    vectors[places[shared]] = shown[shared] @ before_rotation
+    raw = first_pass.survey(Stream.of(rows.values), rows.float_dtype)
+    stream = Stream.of(rows.values, raw.gaps.samples.any() or fit.transform.kind == schema.INTENSITY)
+    sizes = hosvd.lengths(fit.loadings[:, :count])
+    if not fit.method.transforms:
+        return placing.on_standardised(stream, vectors) / sizes
+    transform = fit.transform
+    if transform.factors_from == TOTALS and given is None:
+        fitted_totals = fit.per_sample[schema.CHECKSUM][:, PROBES]
+        given = raw.sums.samples / np.median(fitted_totals / transform.size_factors)
+        given[given <= 0] = 1
+    if given is None and transform.takes_logs:
+        some = shared[
+            scattered(len(shared), rows_within(len(fit.present) + rows.shape[1], 0, *[_SURVEY_ROWS] * 2))
+        ]
+        both = np.hstack(
+            [np.asarray(fit.rows.values[some]), np.asarray(rows.values[places[some]])], dtype=float
+        )
+        given = _transform_for(fit, transform, both, None).size_factors
+    _check_scale(transform, raw.picked)
+    transform = replace(transform, size_factors=np.ones(rows.shape[1]) if given is None else given)
+    profile = fit.loadings[fit.present, 0].mean()
+    scores = placing.on_centred(stream, transform, vectors[:, 1:], vectors[:, 0] * profile)
+    return turned(np.insert(scores, 0, profile, axis=1) / sizes, fit.entry)
+
+
 def _parts_of(fit: Fit, table: pd.DataFrame) -> np.ndarray:
     """Each new sample's combination of the modes other than the donors'."""
     parts = np.zeros(len(table), int)
@@ -190,11 +234,7 @@ def _transform_for(fit: Fit, transform: Transform, survey: np.ndarray, given: np
     """The fit's transform, with size factors that put the new samples on its scale."""
     n_fitted = len(fit.present)
     new = survey[:, n_fitted:]
-    if transform.kind != schema.LOGGED and np.nanmean(new < 0) > 0.01:
-        raise ValueError(
-            f"The new samples have negative values, which the fit's, of kind {transform.kind!r}, have not. "
-            "Give them on the same scale."
-        )
+    _check_scale(transform, new)
     if not transform.takes_logs or given is not None:
         return replace(transform, size_factors=np.ones(new.shape[1]) if given is None else given)
     if transform.factors_from == GIVEN:
@@ -205,6 +245,14 @@ def _transform_for(fit: Fit, transform: Transform, survey: np.ndarray, given: np
     factors = fit_transform(shared, transform.kind).size_factors
     scale = np.exp(np.log(transform.size_factors / factors[:n_fitted])[fit.present].mean())
     return replace(transform, size_factors=factors[n_fitted:] * scale)
+
+
+def _check_scale(transform: Transform, new: np.ndarray) -> None:
+    if transform.kind != schema.LOGGED and np.nanmean(new < 0) > 0.01:
+        raise ValueError(
+            f"The new samples have negative values, which the fit's, of kind {transform.kind!r}, have not. "
+            "Give them on the same scale."
+        )
 
 
 def _rows_in(fit: Fit, x: xr.DataArray) -> np.ndarray:

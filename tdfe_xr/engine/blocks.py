@@ -5,7 +5,6 @@ Partial sums are added in row order, so neither threads nor a lost worker can ch
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -13,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdfe_xr.engine.checksums import Checksums, Sums, sums_of
-from tdfe_xr.engine.lazy import as_bands, compute, is_lazy, tasks_share_memory
+from tdfe_xr.engine.lazy import as_bands, compute, is_lazy, is_sparse, tasks_share_memory
 from tdfe_xr.engine.threads import in_threads
-from tdfe_xr.messages import StaleFit, progress
+from tdfe_xr.messages import progress
 
 _TILE_VALUES, _FEWEST_TILE_ROWS = 2**17, 64
+_SPARSE_TILE_VALUES = 2**20  # stored ones
 _FEWEST_BAND_VALUES = 2**18
 _MOST_BANDS = 64
 _CHEAP_CHECK = 2**20  # values that are checked even by a pass that only picks rows
@@ -36,6 +36,7 @@ class Tile(NamedTuple):
 class Rows:
     """A NumPy or Dask array with features first and any number of sample modes.
 
+    A visitor that takes sparse tiles may also be given a CSR matrix, or a Dask array of sparse blocks.
     With ``checksums``, a `scan` that visits the rows refuses values that changed since those were taken.
     """
 
@@ -96,27 +97,6 @@ def scan(
     return Scan(total, out, _flat_tile(rows.values, rows.depth, pick))
 
 
-def verify(rows: Rows) -> None:
-    """A pass that does nothing but check the rows against their checksums, if they have any."""
-    if rows.checksums is not None:
-        scan(rows.without_depth(), _ignore, label="Checking")
-
-
-@contextmanager
-def verifying_on_error(rows: Rows) -> Iterator[None]:
-    """A context for work on a few picked rows, which changed values can break before any pass sees them."""
-    try:
-        yield
-    except StaleFit:
-        raise
-    except ValueError:
-        if (
-            rows.checksums is not None and not rows.checksums.have_passed
-        ):  # once for all of a step's questions
-            verify(rows)
-        raise
-
-
 def in_small_tiles(visit: Visitor, tile: Tile, out: Columns) -> None:
     """Visit a tile in pieces that fit the cache. Wide tiles are taller than that, for the Gram product."""
     step = max(_TILE_VALUES // tile.values.shape[1], _FEWEST_TILE_ROWS)
@@ -165,10 +145,6 @@ def _visit_and_sum(visit: Visitor | None, probes: np.ndarray, tile: Tile, out: C
     return _Checked(None if visit is None else visit(tile, out), sums)
 
 
-def _ignore(tile: Tile, out: Columns) -> None:
-    return None
-
-
 def _store(function: Callable[[Tile], np.ndarray], tile: Tile, out: Columns) -> None:
     out["values"][:] = function(tile)
 
@@ -182,20 +158,34 @@ def _add(*parts: Any) -> Any:
     return reduce(lambda a, b: a + b, present) if present else None
 
 
-def _tile_rows(width: int) -> int:
+def _tile_rows(rows: Rows) -> int:
+    size, width = rows.shape
+    if is_sparse(rows.values):
+        return max(size * _SPARSE_TILE_VALUES // max(rows.values.nnz, 1), 1)
     # A product of wide rows is only efficient when the tile is at least about as tall as it is wide.
     return max(_TILE_VALUES // width, min(4 * width, 2048, 2**22 // width), 1)
 
 
 def _flat_tile(values: np.ndarray, depth: np.ndarray | None, index: Any, start: int = 0) -> Tile:
+    if is_sparse(values):
+        return Tile(
+            _run_of(values, index) if isinstance(index, slice) else values[index].toarray(), None, start
+        )
     width = int(np.prod(values.shape[1:]))
     return Tile(
         values[index].reshape(-1, width), None if depth is None else depth[index].reshape(-1, width), start
     )
 
 
+def _run_of(values: Any, rows: slice) -> Any:
+    """Some rows of a CSR matrix. SciPy's slicing tests each entry's column, and is several times slower."""
+    pointers = values.indptr[rows.start : rows.stop + 1]
+    run, shape = slice(pointers[0], pointers[-1]), (len(pointers) - 1, values.shape[1])
+    return type(values)((values.data[run], values.indices[run], pointers - run.start), shape)
+
+
 def _visit_band(rows: Rows, visit: Visitor, out: Columns, offset: int, span: range) -> Any:
-    total, step = None, _tile_rows(rows.shape[1])
+    total, step = None, _tile_rows(rows)
     for at in span[::step]:
         index = slice(at, min(at + step, span.stop))
         tile = _flat_tile(rows.values, rows.depth, index, offset + at)
@@ -205,7 +195,7 @@ def _visit_band(rows: Rows, visit: Visitor, out: Columns, offset: int, span: ran
 
 def _scan_bands(rows: Rows, visit: Visitor, out: Columns, label: str) -> Iterator[Any]:
     size, width = rows.shape
-    tile = _tile_rows(width)
+    tile = _tile_rows(rows)
     step = tile * max(_FEWEST_BAND_VALUES // (tile * width), size // (tile * _MOST_BANDS), 1)
     spans = [range(at, min(at + step, size)) for at in range(0, size, step)]
     yield from progress(in_threads(partial(_visit_band, rows, visit, out, 0), spans), label, len(spans))
@@ -224,8 +214,8 @@ def _map_band(values: np.ndarray, job: _Job) -> np.ndarray:
     return _scan_band(values, None, 0, job, np.empty(0, np.intp)).columns["values"]
 
 
-def _scan_band(values: np.ndarray, depth: np.ndarray | None, start: int, job: _Job, pick: np.ndarray) -> Scan:
-    size = len(values)
+def _scan_band(values: Any, depth: np.ndarray | None, start: int, job: _Job, pick: np.ndarray) -> Scan:
+    size, values = values.shape[0], values.tocsr() if is_sparse(values) else values
     own = _allocate(job.specs, size) if job.out is None else {}
     out = own if job.out is None else {name: column[start : start + size] for name, column in job.out.items()}
     total = (

@@ -34,9 +34,11 @@ def unit_columns(matrix: np.ndarray) -> np.ndarray:
 
 def signs(vectors: np.ndarray, ranks: np.ndarray | None = None) -> np.ndarray:
     """The signs that make each column's largest entry positive. A tie goes to the higher of ``ranks``."""
-    sizes = np.abs(vectors)
-    ranks = np.arange(len(vectors)) if ranks is None else ranks
-    largest = np.where(sizes >= sizes.max(axis=0) * (1 - _TIE), ranks[:, None], -1).argmax(axis=0)
+    bound = np.maximum(vectors.max(axis=0), -vectors.min(axis=0)) * (1 - _TIE)
+    rows, columns = np.nonzero((vectors >= bound) | (vectors <= -bound))
+    order = np.argsort(rows if ranks is None else ranks[rows], kind="stable")
+    largest = np.zeros(vectors.shape[1], np.intp)
+    largest[columns[order]] = rows[order]  # the last assignment stands
     return np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1.0, 1.0)
 
 
@@ -78,10 +80,10 @@ def strongest_components(loadings: np.ndarray, directions: np.ndarray) -> list[i
     return chosen
 
 
-def duplicate_pairs(loadings: np.ndarray) -> list[tuple[int, int]]:
+def duplicate_pairs(loadings: np.ndarray, precision: float = 1e-7) -> list[tuple[int, int]]:
     """Samples with the same loadings. Such samples are neighbours once sorted along any direction."""
     order = np.argsort(loadings @ np.cos(np.arange(loadings.shape[1])), kind="stable")
     rows = loadings[order].T
     size = lengths(rows)[1:]
-    same = (lengths(np.diff(rows, axis=1)) <= 1e-7 * size) & (size > 1e-6 * size.max(initial=0))
+    same = (lengths(np.diff(rows, axis=1)) <= precision * size) & (size > 1e-6 * size.max(initial=0))
     return [(int(min(order[at : at + 2])), int(max(order[at : at + 2]))) for at in np.flatnonzero(same)]

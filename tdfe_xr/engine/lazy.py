@@ -1,7 +1,10 @@
 """Any backing as a dense Dask array of row bands, and computing with progress."""
 
 import sys
+from functools import partial
+from threading import Lock
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -10,6 +13,8 @@ from tdfe_xr.messages import bar_options, is_interactive, progress
 
 BAND_VALUES = 2**22  # what a band is cut to
 _LARGEST_BAND = 2**24  # chunks up to this size are read as they are
+_MOST_CROSSINGS = 16  # bands of a CSC matrix, each of which reads it all, past which it is converted
+_SOURCES: "WeakValueDictionary[str, _Densified]" = WeakValueDictionary()  # by the name of the dense array
 
 
 def is_lazy(values: Any) -> bool:
@@ -41,30 +46,55 @@ def as_array(values: Any) -> Any:
         return np.asarray(values)
     import dask.array as da
 
-    if not is_lazy(values):
-        chunks = getattr(values, "chunks", None) or (band_rows(values.shape), *values.shape[1:])
-        source = _Densified(values) if is_sparse(values) else values
-        values = da.from_array(
-            source, chunks, name=False, fancy=False, meta=np.empty((0,) * values.ndim, values.dtype)
-        )
-    if np.isnan(values.shape).any():
+    if is_lazy(values) and np.isnan(values.shape).any():
         values = values.compute_chunk_sizes()
-    if not is_sparse(values):
+    if is_lazy(values) and not is_sparse(values):
         return values
-    # Cut while still sparse, so that no dense block is larger than a band.
-    pieces = values.rechunk({0: _split(values.chunks[0], band_rows(values.shape))}, method="tasks")
-    return pieces.map_blocks(_dense, meta=np.empty((0,) * values.ndim, values.dtype))
+    source = _Densified(values) if is_sparse(values) else values
+    meta = np.empty((0,) * values.ndim, values.dtype)
+    if is_lazy(values):
+        # Cut while still sparse, so that no dense block is larger than a band.
+        most = band_rows(values.chunksize)
+        dense = values.rechunk({0: _split(values.chunks[0], most)}, method="tasks").map_blocks(
+            source, meta=meta, name=f"dense-{values.name}"
+        )
+    else:
+        chunks = getattr(values, "chunks", None) or (band_rows(values.shape), *values.shape[1:])
+        dense = da.from_array(source, chunks, name=False, fancy=False, meta=meta)
+    if hasattr(getattr(values, "_meta", values), "toarray"):  # SciPy's, and not another library's
+        _SOURCES[dense.name] = source
+    return dense
+
+
+def sparse_source(values: Any) -> Any:
+    """The SciPy matrix, or the Dask array of them, that `as_array` made this of; None if there is none."""
+    source = _SOURCES.get(values.name) if is_lazy(values) else None
+    return source and source.values
 
 
 class _Densified:
-    """A sparse matrix in memory, whose slices are dense. Dask would copy the matrix itself."""
+    """Makes a sparse matrix's slices dense, which Dask would copy it for, or a Dask array's blocks."""
 
     def __init__(self, values: Any) -> None:
         self.values = values if getattr(values, "format", "csr") in ("csr", "csc") else values.tocsr()
         self.shape, self.dtype, self.ndim = values.shape, values.dtype, values.ndim
+        self._by_row, self._lock = None, Lock()
+
+    def __reduce__(self) -> Any:
+        return (_Densified, (self.values,)) if not is_lazy(self.values) else (partial, (_dense,))
+
+    def __call__(self, block: Any) -> np.ndarray:
+        return _dense(block)
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        return _dense(self.values[key])
+        if (
+            getattr(self.values, "format", None) != "csc"
+            or np.prod(self.shape) <= _MOST_CROSSINGS * BAND_VALUES
+        ):
+            return _dense(self.values[key])
+        with self._lock:
+            self._by_row = self.values.tocsr() if self._by_row is None else self._by_row
+        return _dense(self._by_row[key])
 
 
 def _dense(block: Any) -> np.ndarray:
@@ -77,6 +107,8 @@ def _split(sizes: tuple[int, ...], most: int) -> tuple[int, ...]:
 
 def as_bands(values: Any) -> Any:
     """Rechunk so that each block holds whole rows, cutting or joining the chunks that it has."""
+    if is_sparse(values):  # whose shape says little of their size
+        return values.rechunk({1: -1}, method="tasks")
     target = band_rows(values.shape)
     largest = target * (_LARGEST_BAND // BAND_VALUES)
     sizes = [0]

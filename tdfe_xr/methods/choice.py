@@ -67,6 +67,8 @@ def _varies(vectors: np.ndarray) -> np.ndarray:
 
 def positions(numbers: Any, available: int, dim: str) -> list[int]:
     """Component numbers, which count from 1, as positions."""
+    if isinstance(numbers, str):
+        raise ValueError(f"This needs components by number, such as component=2, and not {numbers!r}.")
     numbers = np.atleast_1d(numbers)
     if numbers.dtype.kind not in "iu" or not numbers.size or numbers.min() < 1 or numbers.max() > available:
         raise ValueError(f"{dim!r} has components 1 to {available}, so {numbers.tolist()} cannot be used.")

@@ -31,7 +31,7 @@ class Effects:
         return np.vstack([np.full(len(self.groups), 1 / len(self.groups)), self.groups.T])
 
     @cached_property
-    def _readers(self) -> np.ndarray:
+    def readers(self) -> np.ndarray:
         """Rows that give the normalised levels, and last an arbitrary one that sums to zero."""
         probe = np.cos(np.arange(len(self.groups)) ** 2)
         return np.vstack(
@@ -43,14 +43,19 @@ class Effects:
     ) -> None:
         """Fill the columns of a prepared tile."""
         if gaps is None:
-            levels = self._readers @ values.T
-            # Only a row that is the same in every sample is blind to the last reader.
-            out[FLAT][:] = np.abs(levels[-1]) <= 1e-14 * np.abs(levels[0])
-            levels = levels[:-1]
-        else:
-            seen = self._averages @ ~gaps.T
-            levels = self._readers[:-1] @ np.where(gaps, 0.0, values).T / np.where(seen > 0, seen, np.nan)
-            out[FLAT][:] = np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
+            return self.store_read(self.readers @ values.T, has_signal, out)
+        seen = self._averages @ ~gaps.T
+        levels = self.readers[:-1] @ np.where(gaps, 0.0, values).T / np.where(seen > 0, seen, np.nan)
+        out[FLAT][:] = np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
+        self._store_levels(levels, has_signal, out)
+
+    def store_read(self, read: np.ndarray, has_signal: np.ndarray, out: Columns) -> None:
+        """Fill the columns of complete rows, from their products with the `readers`."""
+        # Only a row that is the same in every sample is blind to the last reader.
+        out[FLAT][:] = np.abs(read[-1]) <= 1e-14 * np.abs(read[0])
+        self._store_levels(read[:-1], has_signal, out)
+
+    def _store_levels(self, levels: np.ndarray, has_signal: np.ndarray, out: Columns) -> None:
         if not has_signal.all():
             levels[:, ~has_signal] = np.nan
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan, scattered
 from tdfe_xr.engine.checksums import Sums, new_probes, sums_of
 from tdfe_xr.engine.hosvd import gram_root, thin_root
 from tdfe_xr.engine.moments import Moments
 from tdfe_xr.methods.transform import Transform, nonzero_rows
 
 MOST_GRAM_VALUES = 2**28  # 2 GiB: 16,384 samples
+MOST_DENSE_SAMPLES = 2**17  # of which a sample of whole rows can be held
 _LEVEL_SLACK = 0.25
+_WIDE_VALUES, _WIDE_ROWS = 2**23, 512  # a bound on the memory of a sample of rows
 
 
 class BadValue(ValueError):
@@ -45,7 +47,7 @@ class Preparation:
         gaps = None if self.complete or tile.values.dtype.kind != "f" else find_gaps(tile.values, tile.start)
         if self.transform is None:
             return values, nonzero_rows(values if gaps is None else np.where(gaps, 0.0, values)), gaps
-        _refuse_impossible(values, self.transform, tile.start)
+        refuse_impossible(values, self.transform, tile.start)
         has_signal = self.transform.has_signal(values, gaps is None)
         values = self.transform.apply(values)
         if self.transform.kind == schema.INTENSITY:
@@ -77,7 +79,7 @@ class Preparation:
         return product
 
 
-def _refuse_impossible(values: np.ndarray, transform: Transform, start: int) -> None:
+def refuse_impossible(values: np.ndarray, transform: Transform, start: int) -> None:
     """Refuse a value that the data's kind cannot have, such as a code for a missing one."""
     if transform.kind == schema.LOGGED:
         return
@@ -130,7 +132,10 @@ class Factorization(NamedTuple):
 
 
 class Decomposed(NamedTuple):
-    """What a method scores. Only a layer, which is not standardised, has its samples' ``sums``."""
+    """What a method scores. Only a layer, which is not standardised, has its samples' ``sums``.
+
+    If the decomposition ``is_truncated``, the loadings are the leading ones.
+    """
 
     rows: Rows
     has_signal: np.ndarray
@@ -138,6 +143,7 @@ class Decomposed(NamedTuple):
     transform: Transform
     preparation: Preparation
     sums: np.ndarray | None
+    is_truncated: bool = False
 
 
 @dataclass(frozen=True)
@@ -150,14 +156,30 @@ class _Total:
         return _Total(self.moments + other.moments, self.missing + other.missing, self.raw + other.raw)
 
 
+def rows_within(samples: int, values: int, fewest: int, most: int) -> int:
+    """How many rows hold ``values`` values, within bounds. With very many samples, the lower bound yields."""
+    return int(np.clip(values // samples, min(fewest, max(_WIDE_VALUES // samples, _WIDE_ROWS)), most))
+
+
+def survey_of(rows: Rows) -> np.ndarray:
+    """The rows that fix the transform."""
+    pick = scattered(rows.shape[0], rows_within(rows.shape[1], 2**22, 4096, 2**17))
+    return scan(Rows(rows.values), pick=pick).picked.values
+
+
+def has_room_for_gram(features: int, samples: int) -> bool:
+    """Whether the Gram matrix is practical to hold and to diagonalise."""
+    return samples * min(features, samples) <= MOST_GRAM_VALUES
+
+
 def check_size(features: int, samples: int) -> None:
-    """Refuse a Gram matrix that would not be practical to hold and diagonalise."""
-    if samples * min(features, samples) > MOST_GRAM_VALUES:
+    """Refuse data that need the whole Gram matrix, if that is too large."""
+    if not has_room_for_gram(features, samples):
         raise ValueError(
             f"{features:,} features x {samples:,} samples need a Gram matrix of "
             f"{samples * min(features, samples) * 8 / 2**30:,.1f} GiB, and the limit is "
-            f"{MOST_GRAM_VALUES * 8 / 2**30:g} GiB. If the samples are cells, sum them with tx.pseudobulk; "
-            "otherwise take fewer samples, or check that the features are the first dimension."
+            f"{MOST_GRAM_VALUES * 8 / 2**30:g} GiB for a layer, or a tensor with absent cells. Decompose "
+            "the data as one matrix, or if the samples are cells, sum them with tx.pseudobulk."
         )
 
 

@@ -8,11 +8,19 @@ from typing import Any
 import numpy as np
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import Rows, scan, scattered, verifying_on_error
+from tdfe_xr.engine.blocks import Rows, scattered
+from tdfe_xr.engine.verifying import verifying_on_error
 from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods import published
 from tdfe_xr.methods.calibrated import passes
-from tdfe_xr.methods.factorize import Decomposed, Factorization, Preparation, factorize
+from tdfe_xr.methods.factorize import (
+    Decomposed,
+    Factorization,
+    Preparation,
+    factorize,
+    rows_within,
+    survey_of,
+)
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.marks import statistic as marks
 from tdfe_xr.methods.significance import Scores, Scoring, Settings, score_together
@@ -33,7 +41,8 @@ class Published:
 
     def decompose(self, rows: Rows, fit: FitTransform, as_layer: bool) -> tuple[Factorization, Transform]:
         """The decomposition and the data's transform, which here serves only to report effects."""
-        result = published.decompose(rows, _survey(rows, 2**15, 1024, 2048), as_layer)
+        pick = scattered(rows.shape[0], rows_within(rows.shape[1], 2**15, 1024, 2048))
+        result = published.decompose(rows, pick, as_layer)
         return result, fit(result.picked.values)
 
     def named(self, vectors: Vectors, component: Any, feature_dim: str, rank: int) -> choose.Choice:
@@ -72,7 +81,7 @@ class Calibrated:
     models_noise = True
 
     def decompose(self, rows: Rows, fit: FitTransform, as_layer: bool) -> tuple[Factorization, Transform]:
-        transform = fit(scan(Rows(rows.values), pick=_survey(rows, 2**22, 4096, 2**17)).picked.values)
+        transform = fit(survey_of(rows))
         return factorize(rows, Preparation(transform, as_layer), standardise=not as_layer), transform
 
     def named(self, vectors: Vectors, component: Any, feature_dim: str, rank: int) -> choose.Choice:
@@ -104,8 +113,3 @@ class Calibrated:
 
 Method = Published | Calibrated
 METHODS: dict[str, Method] = {schema.CALIBRATED: Calibrated(), schema.PUBLISHED: Published()}
-
-
-def _survey(rows: Rows, values: int, fewest: int, most: int) -> np.ndarray:
-    """The rows that fix the transform: as many as hold ``values`` values, within bounds."""
-    return scattered(rows.shape[0], int(np.clip(values // rows.shape[1], fewest, most)))

@@ -22,6 +22,8 @@ import numpy as np
 from tdfe_xr import schema
 from tdfe_xr.engine import hosvd
 from tdfe_xr.engine.blocks import Columns, Rows, Tile
+from tdfe_xr.engine.streams import Stream
+from tdfe_xr.engine.verifying import verify
 from tdfe_xr.messages import warn
 from tdfe_xr.methods.choice import Choice
 from tdfe_xr.methods.effects import FLAT, Effects, compared_groups
@@ -62,22 +64,42 @@ def project(
         weights, offsets, directions = -weights, -offsets, -directions
     effects = Effects(data.transform, *compared_groups(model, samples))
     visit = partial(_store, data.preparation, weights, offsets, effects)
-    specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.MEAN), data.rows.float_dtype)
     record = record if model is None else model.record | record
 
     def finish(columns: Columns) -> Scores:
         flat = columns.pop(FLAT)
         return PublishedScores(columns, directions, n_vectors, record, None if model is None else flat)
 
-    return Scoring(data.rows.without_depth(), visit, {**specs, FLAT: bool}, finish)
+    if data.is_truncated and data.preparation.complete:
+        return Scoring(data.rows, None, {}, lambda _: finish(_streamed(data, weights, effects)))
+    return Scoring(data.rows.without_depth(), visit, _specs(data), finish)
+
+
+def _streamed(data: Decomposed, weights: np.ndarray, effects: Effects) -> Columns:
+    """`_store` for many samples, which are read as they are stored."""
+    verify(data.rows)
+    weights, count = weights / data.preparation.scale[:, None], weights.shape[1]
+    found = Stream.of(data.rows.values).times(np.hstack([weights, effects.readers.T]), "Scoring")
+    scores = np.where(data.has_signal[:, None], found[:, :count] - data.preparation.mean @ weights, np.nan)
+    out = {name: np.empty(len(found), kind) for name, kind in _specs(data).items()}
+    out[schema.SCORE][:] = _joined(scores)
+    effects.store_read(found[:, count:].T, data.has_signal, out)
+    return out
+
+
+def _specs(data: Decomposed) -> dict[str, Any]:
+    return {**dict.fromkeys((schema.SCORE, schema.EFFECT, schema.MEAN), data.rows.float_dtype), FLAT: bool}
+
+
+def _joined(scores: np.ndarray) -> np.ndarray:
+    return scores[:, 0] if scores.shape[1] == 1 else np.linalg.norm(scores, axis=1)
 
 
 def _store(
     prepare: Preparation, weights: np.ndarray, offsets: np.ndarray, effects: Effects, tile: Tile, out: Columns
 ) -> None:
     prepared = prepare(tile)
-    scores = prepare.product(weights, *prepared) - offsets
-    out[schema.SCORE][:] = scores[:, 0] if scores.shape[1] == 1 else np.linalg.norm(scores, axis=1)
+    out[schema.SCORE][:] = _joined(prepare.product(weights, *prepared) - offsets)
     effects.store(*prepared, out)
 
 

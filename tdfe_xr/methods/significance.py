@@ -112,10 +112,13 @@ class Scores(ABC):
 
 
 class Scoring(NamedTuple):
-    """A pass that is yet to be made, and what makes scores of the columns that it fills."""
+    """A pass that is yet to be made, and what makes scores of the columns that it fills.
+
+    One with no ``visit`` makes passes of its own, in ``finish``.
+    """
 
     rows: Rows
-    visit: Visitor
+    visit: Visitor | None
     specs: Mapping[str, Any]
     finish: Callable[[Columns], Scores]
 
@@ -126,13 +129,13 @@ def score_together(scorings: Sequence[Scoring]) -> list[Scores]:
         return []
     rows = next((each.rows for each in scorings if each.rows.depth is not None), scorings[0].rows)
     specs = {f"{at} {name}": kind for at, each in enumerate(scorings) for name, kind in each.specs.items()}
-    visit = partial(_visit_all, [(each.visit, list(each.specs)) for each in scorings])
-    columns = scan(rows, visit, specs, label="Scoring").columns
+    visits = {at: (each.visit, list(each.specs)) for at, each in enumerate(scorings) if each.visit}
+    columns = scan(rows, partial(_visit_all, visits), specs, label="Scoring").columns if visits else {}
     return [each.finish(_own(columns, at, each.specs)) for at, each in enumerate(scorings)]
 
 
-def _visit_all(visits: list[tuple[Visitor, list[str]]], tile: Tile, out: Columns) -> None:
-    for at, (visit, names) in enumerate(visits):
+def _visit_all(visits: dict[int, tuple[Visitor, list[str]]], tile: Tile, out: Columns) -> None:
+    for at, (visit, names) in visits.items():
         visit(tile, _own(out, at, names))
 
 

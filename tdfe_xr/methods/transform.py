@@ -9,7 +9,8 @@ from tdfe_xr import schema
 from tdfe_xr.engine.blocks import scattered
 from tdfe_xr.methods.kinds import are_whole, common_divisor, could_be_log1p, detect_kind, full_level
 
-GIVEN, RATIOS, BACKGROUND = "given", "ratios", "background"  # where size factors come from
+# Where size factors come from
+GIVEN, RATIOS, BACKGROUND, TOTALS = "given", "ratios", "background", "totals"
 _KIND_VALUES = 2**17
 _WELL_COVERED = 10  # mean reads
 _RATIO_ROWS = 4096
@@ -36,7 +37,10 @@ class Transform:
     @property
     def gains(self) -> np.ndarray:
         """What each sample is multiplied by."""
-        return 1 / (self.unit * self.size_factors)
+        return self.gains_of(slice(None))
+
+    def gains_of(self, samples: slice) -> np.ndarray:
+        return 1 / (self.unit * self.size_factors[samples])
 
     def scale(self, normalised: np.ndarray) -> np.ndarray:
         """Normalised values on the scale of comparison. Overwrites them."""
@@ -115,9 +119,12 @@ def fit_transform(
     source = GIVEN
     if size_factors is None:
         size_factors, source = _size_factors(filled, finite, unit)
-    present = finite.any(axis=0)
-    relative = size_factors / np.exp(np.log(size_factors[present]).mean())
-    return Transform(transform.kind, np.where(present, relative, 1.0), unit, factors_from=source)
+    return Transform(transform.kind, relative(size_factors, finite.any(axis=0)), unit, factors_from=source)
+
+
+def relative(size_factors: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """With a geometric mean of 1. An absent sample's is 1."""
+    return np.where(present, size_factors / np.exp(np.log(size_factors[present]).mean()), 1.0)
 
 
 def _unit(filled: np.ndarray, finite: np.ndarray, kind: str) -> float:

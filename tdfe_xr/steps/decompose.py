@@ -12,23 +12,31 @@ from tdfe_xr.engine import hosvd
 from tdfe_xr.engine.blocks import map_rows
 from tdfe_xr.engine.threads import blas_for
 from tdfe_xr.messages import check_choice, check_count, listing
-from tdfe_xr.methods.factorize import Factorization, Preparation, check_size, factorize
-from tdfe_xr.methods.interface import METHODS
+from tdfe_xr.methods.factorize import Factorization, Preparation, factorize
+from tdfe_xr.methods.interface import METHODS, FitTransform
 from tdfe_xr.methods.transform import Transform, fit_transform, min_reads
-from tdfe_xr.steps import duplicates
-from tdfe_xr.steps.components.options import Features, Rotation, check_rotation, mask_of, rotation_of
+from tdfe_xr.steps import duplicates, truncation
+from tdfe_xr.steps.components.options import (
+    Features,
+    Rotation,
+    check_rotation,
+    mask_of,
+    rotation_of,
+    variation_among_replicates,
+)
 from tdfe_xr.steps.components.spectrum import Spectrum, explained_variance, variance_of_samples
 from tdfe_xr.steps.labelled.labels import column_of, design_table, features_first
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
 
 _FEWEST_FEATURES = 3
+_SHOWN = 10
 
 
 def decompose(
     x: xr.DataArray | xr.Dataset,
     method: schema.MethodName = schema.CALIBRATED,
-    n_components: int = 10,
+    n_components: int | None = None,
     *,
     kind: schema.Kind | None = None,
     size_factors: Any = None,
@@ -46,7 +54,9 @@ def decompose(
         ``"calibrated"`` gives P values with a real false discovery rate. ``"published"`` is the paper's
         recipe, exactly. The later steps follow this choice.
     n_components
-        How many components of each dimension the result shows. The later steps search all of them.
+        How many components of each dimension the result shows; by default 10. The later steps search all
+        of them. Of a matrix of more than 1,024 samples, only these and up to 50 that exceed noise are
+        computed, and by default those are shown too.
     kind
         ``"abundance"`` (counts, TPM, coverage), ``"intensity"`` (as of proteins, where 0 is not measured),
         ``"methylation"`` (levels) or ``"logged"`` (anything to be compared as it is). By default it is
@@ -79,18 +89,20 @@ def decompose(
     >>> tx.datasets.counts(2000).tdfe.decompose(n_components=3).sample_vectors.shape
     (12, 3)
     """
-    check_count("n_components", n_components)
+    check_count("n_components", count := _SHOWN if n_components is None else n_components)
     x = features_first(state.data_of(x), feature_dim)
     with blas_for(x.size // len(x)):
         check_rotation(rotation, method)
-        fit = factorized(x, method, kind=kind, size_factors=size_factors, features=features)
+        fit = factorized(x, method, kind=kind, size_factors=size_factors, features=features, count=count)
+        if n_components is None and fit.is_truncated:
+            count = max(count, fit.entry["n_above_noise"])
         if rotation is not None:
-            spectrum, vectors = Spectrum.of(fit), fit.vectors[fit.unit_mode][:, :n_components]
+            spectrum, vectors = Spectrum.of(fit), fit.vectors[fit.unit_mode][:, :count]
             above = spectrum.evidence(fit.unit_mode, vectors).above
             explained = partial(explained_variance, fit, fit.unit_mode)
             record = rotation_of(vectors, above, spectrum.rows_for_rotation, explained)
             fit = Fit(state.amend(fit.dataset, schema.DECOMPOSE, **record))
-        return _with_components(fit, n_components)
+        return _with_components(fit, count)
 
 
 def _with_components(fit: Fit, n_components: int) -> xr.Dataset:
@@ -99,13 +111,15 @@ def _with_components(fit: Fit, n_components: int) -> xr.Dataset:
     weights = hosvd.feature_weights(shown)
     on_features = shown if fit.completion is None else fit.completion.filled(shown)
     core = hosvd.contract(on_features.reshape(*fit.x.shape[1:], -1), list(vectors.values()))
-    features = map_rows(
-        fit.rows, partial(fit.arrays.preparation.project, weights), shown.shape[1], "Feature vectors"
-    )
-    variables = component_variables(
-        {str(fit.x.dims[0]): features, **vectors}, core, variance_of_samples(fit, n_components)
-    )
-    return fit.dataset.assign(variables)
+    dataset, dim = fit.dataset, str(fit.x.dims[0])
+    if fit.is_truncated:  # which found them on its way
+        features = dataset.variables[schema.vectors(dim)].values @ (fit.loadings.T @ weights)
+        dataset = dataset.drop_vars(schema.vectors(dim))
+    else:
+        project = partial(fit.arrays.preparation.project, weights)
+        features = map_rows(fit.rows, project, shown.shape[1], "Feature vectors")
+    variables = component_variables({dim: features, **vectors}, core, variance_of_samples(fit, n_components))
+    return dataset.assign(variables)
 
 
 def component_variables(
@@ -130,11 +144,15 @@ def factorized(
     size_factors: Any = None,
     features: Features = None,
     as_layer: bool = False,
+    count: int = _SHOWN,
 ) -> Fit:
-    """The data with their transform and loadings. A layer's samples are not standardised."""
+    """The data with their transform and loadings. A layer's samples are not standardised.
+
+    A truncated decomposition has at least ``count`` components.
+    """
     check_choice("method", method, METHODS)
+    is_truncated = truncation.is_needed(x, as_layer, count)
     rows, table = state.rows_of(x), design_table(x)
-    check_size(*rows.shape)
     if kind is not None:
         check_choice("kind", kind, schema.KINDS)
     if size_factors is not None and kind in (schema.METHYLATION, schema.LOGGED):
@@ -149,16 +167,19 @@ def factorized(
         log_base=x.attrs.get(schema.LOG_BASE),
     )
     with state.naming_bad_values(x):
-        result, transform = METHODS[method].decompose(rows, transform_for, as_layer)
+        if is_truncated:
+            result, transform, mask, cut = truncation.decomposed(
+                x, method, transform_for, factors, features, count
+            )
+        else:
+            (result, transform, mask), cut = _whole(x, method, transform_for, features, as_layer), None
     present = result.missing < rows.shape[0]
-    if (mask := mask_of(x, features, method, result, present)) is not None:
-        preparation = Preparation(transform, as_layer)
-        result = factorize(rows, preparation, standardise=not as_layer, mask=mask)
     _check_samples(result, present, table.index, as_layer)
 
     modes, shape = x.dims[1:], x.shape[1:]
     ranks = np.argsort(np.argsort(table.index.to_numpy(dtype=str)))
-    loadings = result.loadings * hosvd.signs(result.loadings, ranks)
+    loadings, signs = result.loadings, hosvd.signs(result.loadings, ranks)
+    loadings *= signs
     per_sample = {
         schema.SIZE_FACTOR: transform.size_factors,
         schema.PRESENT: present,
@@ -191,8 +212,24 @@ def factorized(
     variables[schema.HAS_SIGNAL] = (x.dims[:1], result.has_signal)
     if mask is not None:
         variables[schema.DECOMPOSED] = (x.dims[:1], mask)
+    if cut is not None:
+        entry, variables = (
+            entry | cut.record,
+            variables | truncation.variables(x, cut, signs, result.has_signal),
+        )
     fit = state.extend(x.to_dataset(name=schema.DATA), schema.DECOMPOSE, entry, variables)
     return duplicates.marked(Fit(fit), as_layer)
+
+
+def _whole(
+    x: xr.DataArray, method: str, transform_for: FitTransform, features: Features, as_layer: bool
+) -> tuple[Factorization, Transform, np.ndarray | None]:
+    rows = state.rows_of(x)
+    result, transform = METHODS[method].decompose(rows, transform_for, as_layer)
+    variation = partial(variation_among_replicates, x, result.preparation, result.missing < len(x))
+    if (mask := mask_of(x, features, method, result.has_signal, variation)) is not None:
+        result = factorize(rows, Preparation(transform, as_layer), standardise=not as_layer, mask=mask)
+    return result, transform, mask
 
 
 def _describe(transform: Transform | None) -> str:

@@ -10,7 +10,7 @@ from tdfe_xr.steps.labelled.labels import sample_table
 from tdfe_xr.steps.stored.fit import Fit
 
 _BY_CHANCE = 10  # features, or distinct values, on which different samples can agree
-_SURVEY_ROWS = 4096
+_SURVEY_ROWS, _TELLING = 4096, 10
 
 
 def marked(fit: Fit, as_layer: bool) -> Fit:
@@ -41,7 +41,9 @@ def surplus(fit: Fit, samples: np.ndarray) -> np.ndarray:
 
 def _pairs(fit: Fit, as_layer: bool) -> list[tuple[int, int]]:
     present = np.flatnonzero(fit.present)
-    found = hosvd.duplicate_pairs(fit.loadings[present])
+    # A truncated decomposition is in single precision, and a few of its components tell samples apart.
+    loadings, precision = (fit.loadings[:, 1:_TELLING], 1e-5) if fit.is_truncated else (fit.loadings, 1e-7)
+    found = hosvd.duplicate_pairs(loadings[present], precision)
     pairs = [(int(present[a]), int(present[b])) for a, b in found]
     if not pairs or len(rows := np.flatnonzero(fit.arrays.has_signal)) <= _BY_CHANCE:
         return []

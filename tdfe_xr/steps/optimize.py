@@ -13,7 +13,8 @@ from tdfe_xr.engine.threads import blas_for
 from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods.interface import Method, Scorer
 from tdfe_xr.methods.linear import Model
-from tdfe_xr.methods.significance import Scores, SdRequest, Settings, assess, score_together
+from tdfe_xr.methods.significance import Scores, Scoring, SdRequest, Settings, assess, score_together
+from tdfe_xr.steps.components import many
 from tdfe_xr.steps.components.held_out import with_folds
 from tdfe_xr.steps.decompose import refitted
 from tdfe_xr.steps.design import Block, Component, Contrast, Question, model_for
@@ -64,7 +65,8 @@ def optimize_sd(
     """Score every feature along a direction among the samples, and optimise the SD of the scores.
 
     With neither ``contrast`` nor ``component``, the direction is the last mode's leading vector that is
-    not constant, with the most constant vector of each other mode.
+    not constant, with the most constant vector of each other mode. For a matrix of more than 1,024 samples,
+    such as cells, it is ``component="above_noise"``.
 
     Parameters
     ----------
@@ -79,7 +81,7 @@ def optimize_sd(
     component
         Sample vectors by number, using no labels: ``2`` for the last mode, ``{"celltype": 1, "dex": 2}``,
         or lists for several at once. Under the published method, the feature dimension's name picks
-        feature vectors too.
+        feature vectors too. ``"above_noise"`` tests a matrix's features on all that exceeds noise at once.
     within
         Keep the contrast to the samples with these levels, as in ``{"tissue": "liver"}``. With a
         component, the features are tested in those samples. Alone, it is that level against the rest.
@@ -168,18 +170,29 @@ def answer_all(
     def scorer(method: Method) -> Scorer:
         return method.scorer((fit if method is fit.method else refitted(fit, method.name)).arrays)
 
+    def prepared(question: Question, settings: Settings) -> tuple[Scoring, choose.Choice | None]:
+        if question.asks_above_noise and not model_and_choice:
+            return _made(fit, many.on_all_above_noise(fit, question, settings)), None
+        model, choice = (model_and_choice or tested_model)(fit, question)
+        if model and choice and many.needs_no_rows(fit, model, settings):
+            return _made(fit, many.on_components(fit, model, choice, settings)), choice
+        return scorer(fit.method.for_model(model, is_coverage))(model, choice, settings), choice
+
     is_coverage = schema.CHROM in fit.x.coords and fit.entry["kind"] in (schema.ABUNDANCE, schema.LOGGED)
     with blas_for(len(fit.present)):
-        scorings, choices, answers = {}, {}, {}
+        scorings, choices, answers, asked = {}, {}, {}, {}
         for key, (question, settings) in questions.items():
             with context(key):
-                model, choices[key] = (model_and_choice or tested_model)(fit, question)
-                method = fit.method.for_model(model, is_coverage)
-                scorings[key] = scorer(method)(model, choices[key], settings)
+                question = question if model_and_choice else many.resolved(fit, question)
+                asked[key], (scorings[key], choices[key]) = (question, settings), prepared(question, settings)
         for key, scores in zip(scorings, score_together(list(scorings.values())), strict=True):
             with context(key):
-                answers[key] = with_statistics(fit, scores, *questions[key], choices[key])
+                answers[key] = with_statistics(fit, scores, *asked[key], choices[key])
         return answers
+
+
+def _made(fit: Fit, scores: Scores) -> Scoring:
+    return Scoring(fit.rows, None, {}, lambda _: scores)
 
 
 def tested_model(fit: Fit, question: Question) -> tuple[Model | None, choose.Choice | None]:
@@ -187,7 +200,8 @@ def tested_model(fit: Fit, question: Question) -> tuple[Model | None, choose.Cho
     model = model_for(fit, question)
     if model is None:
         choice = fit.method.named(fit.vectors, question.component, str(fit.x.dims[0]), fit.loadings.shape[1])
-        if (model := model_for(fit, question, choice)) is not None and fit.method.models_noise:
+        model = model_for(fit, question, choice)
+        if model is not None and fit.method.models_noise and not fit.is_truncated:
             model = with_folds(fit, question, choice, model)
         return model, choice
     if fit.method.needs_vectors(model):

@@ -120,6 +120,8 @@ def summary(fit: xr.Dataset) -> "Summary":
     if len(absent := sample_table(fit[schema.DATA]).index[~state.flat(fit, schema.PRESENT)]):
         lines["Data"] += f"; {len(absent)} samples absent"
         lines["Absent"] = listing(absent, 8)
+    if "n_above_noise" in entry:
+        lines["Computed"] = f"the leading {entry['rank']} components; the later steps search only these"
     if entry.get("n_decomposed"):
         lines["Found in"] = f"{entry['n_decomposed']:,} of the features"
     if entry.get("rotated"):

@@ -142,13 +142,15 @@ def test_sparse_data_are_never_dense_whole(monkeypatch):
     assert peak < 100_000 * 100 * 8 / 2
 
 
-def test_a_huge_gram_matrix_is_refused_before_any_read():
+def test_too_large_a_decomposition_is_refused_before_any_read():
     def never(block):
         raise AssertionError
 
     values = da.zeros((30_000, 200_000), chunks=(30_000, 1000)).map_blocks(never, meta=np.empty((0, 0)))
-    with pytest.raises(ValueError, match=r"limit is 2 GiB.*pseudobulk"):
-        tx.from_matrix(values).tdfe.decompose()
+    with pytest.raises(ValueError, match=r"limit is 4 GiB.*n_components.*pseudobulk"):
+        tx.from_matrix(values).tdfe.decompose(n_components=5000)
+    with pytest.raises(ValueError, match=r"limit is 2 GiB for a layer.*pseudobulk"):
+        tx.combine({"a": tx.from_matrix(values), "b": tx.from_matrix(values)}).tdfe.decompose()
 
 
 class Terminal(io.StringIO):

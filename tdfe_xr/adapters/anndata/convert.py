@@ -9,7 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine import lazy
 from tdfe_xr.engine.lazy import band_rows, is_in_memory, is_lazy
+from tdfe_xr.engine.streams import MANY_SAMPLES
 from tdfe_xr.messages import listing
 from tdfe_xr.steps.fold import fold, refold
 from tdfe_xr.steps.labelled.matrix import from_matrix
@@ -46,7 +48,12 @@ def matrix_of(adata: ad.AnnData, layer: str | None, copy: bool = False) -> Any:
     """``X`` or a layer, samples x features: in memory as it is, and from a file as a Dask array."""
     values = slot_of(adata, layer)
     if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
-        return ad.experimental.read_elem_lazy(values.group)
+        lines = values.shape[values.format == "csc"]
+        step = max(lines * lazy.BAND_VALUES // max(values.group["data"].shape[0], 1), 1)
+        chunks = (min(step, lines), -1) if values.format == "csr" else (-1, min(step, lines))
+        return ad.experimental.read_elem_lazy(
+            values.group, chunks if values.shape[0] > MANY_SAMPLES else None
+        )
     if is_in_memory(values) or is_lazy(values):
         return own_copy(values) if copy else values
     import dask.array as da

@@ -61,7 +61,7 @@ def fold(
 def decompose(
     adata: ad.AnnData,
     method: schema.MethodName = schema.CALIBRATED,
-    n_components: int = 10,
+    n_components: int | None = None,
     *,
     kind: schema.Kind | None = None,
     size_factors: Any = None,

@@ -16,8 +16,8 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata import convert, old_slots
-from tdfe_xr.engine.blocks import verify
 from tdfe_xr.engine.lazy import compute, is_lazy
+from tdfe_xr.engine.verifying import verify
 from tdfe_xr.messages import StaleFit, listing
 from tdfe_xr.steps.labelled.labels import empty_cells, sample_table
 from tdfe_xr.steps.labelled.matrix import from_matrix

@@ -36,26 +36,37 @@ Statistics 45, 1863-1894.
 """
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy import special
 
+from tdfe_xr.engine import krylov
 from tdfe_xr.engine.blocks import scattered
 from tdfe_xr.engine.hosvd import lengths, thin_root
+from tdfe_xr.engine.streams import MANY_SAMPLES
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.rotation import sum_of_squares
 
 
-def principal_components(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Unit vectors over the samples, strongest first, and the sum of squares along each."""
-    root = thin_root(residuals.T)
-    return root / lengths(root), lengths(root) ** 2
+def principal_components(residuals: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Up to ``count`` leading unit vectors over the samples, and the sums of squares: each's, and all."""
+    if residuals.shape[1] <= MANY_SAMPLES:
+        root = thin_root(residuals.T)
+        power = lengths(root) ** 2
+        return root[:, :count] / np.sqrt(power[:count]), power[:count], float(power.sum())
+    single = residuals.astype(np.float32)
+    start = krylov.random_block(single.shape[1], 2 * count)
+    *_, found = islice(
+        krylov.estimates(lambda block: single.T @ (single @ block), start, count), constants.FACTOR_PASSES
+    )
+    return np.linalg.qr(found.vectors.astype(float))[0], found.values, float(sum_of_squares(residuals).sum())
 
 
-def count_factors(power: np.ndarray, rows: int, df: int) -> int:
+def count_factors(power: np.ndarray, total: float, rows: int, df: int) -> int:
     """How many components pass the Marchenko-Pastur edge of the noise that is left beside them."""
     most = min(int(df * constants.FACTOR_SHARE_OF_DF), constants.MOST_FACTORS)
-    noise = np.cumsum(power[::-1])[::-1] / np.maximum(df - np.arange(len(power)), 1)
+    noise = (total - np.cumsum(power) + power) / np.maximum(df - np.arange(len(power)), 1)
     edge = (1 + np.sqrt(df / rows)) ** 2 * (1 + 2 / rows ** (2 / 3))  # the second is its sampling error
     return int(np.argmin(np.append(power[:most] > noise[:most] * edge, False)))
 

@@ -16,6 +16,7 @@ from tdfe_xr.methods.calibrated.repeats import Borrowing, fit_borrowing, with_fi
 from tdfe_xr.methods.calibrated.rotation import Rotated, fit_dispersion, rotate, sum_of_squares
 from tdfe_xr.methods.calibrated.statistic import Statistic, fit_statistic
 from tdfe_xr.methods.components import held_out, noise
+from tdfe_xr.methods.factorize import MOST_DENSE_SAMPLES, rows_within
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.linear.columns import indicators
 from tdfe_xr.methods.linear.nested import solver_for
@@ -44,8 +45,14 @@ class Sample(NamedTuple):
 
 def sample_of(rows: Rows, has_signal: np.ndarray) -> Sample:
     """A bounded number of the rows that have signal."""
+    if rows.shape[1] > MOST_DENSE_SAMPLES:
+        raise ValueError(
+            f"A contrast, a block or a rotation takes up to {MOST_DENSE_SAMPLES:,} samples, and there are "
+            f"{rows.shape[1]:,}. If they are cells, sum them with tx.pseudobulk, or for a component pass "
+            "block=False."
+        )
     candidates = np.flatnonzero(has_signal)
-    most = int(np.clip(constants.FIT_VALUES // rows.shape[1], *constants.FIT_ROWS))
+    most = rows_within(rows.shape[1], constants.FIT_VALUES, *constants.FIT_ROWS)
     candidates = candidates[scattered(len(candidates), most)]
     return Sample(scan(rows, pick=candidates, label="Fitting the noise").picked, candidates)
 
@@ -116,9 +123,9 @@ def _precisions(model: Model, observed: Observed, rows: np.ndarray, is_plain: bo
     values = observed.values * (1 if observed.weights is None else np.sqrt(observed.weights))
     values = noise.double_centred(np.where(seen, values, np.nan)[observed.testable])
     folds = (rows if model.folds is None else model.folds.of_rows[rows])[observed.testable] % held_out.FOLDS
-    absorbed = model.nesting.absorbed
-    nuisance = model.nuisance if absorbed is None else np.hstack([indicators(absorbed), model.nuisance])
-    fitted = noise.fit_noise([noise.Part(values, np.arange(size), folds)], nuisance, constants.MOST_FACTORS)
+    fitted = noise.fit_noise(
+        [noise.Part(values, np.arange(size), folds)], model.whole_nuisance, constants.MOST_FACTORS
+    )
     return fitted.precisions() if fitted.parts else np.ones(size)
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdfe_xr.methods.calibrated import factors
+from tdfe_xr.methods.calibrated import constants, factors
 from tdfe_xr.methods.calibrated.groups import GroupNoise, fit_group_noise
 from tdfe_xr.methods.calibrated.leverage import Leverage, fit_leverage
 from tdfe_xr.methods.calibrated.moderation import Prior, Variance, fit_prior
@@ -120,10 +120,13 @@ def fit_statistic(
     prior = fit_prior(squares, rotated.df, rotated.means, rotated.most_prior_df)
     plain = prior.moderate(squares, rotated.df, rotated.means)
 
-    vectors, power = factors.principal_components(rotated.residuals / noise_of(rotated, plain)[:, None])
-    lead = max(float(power[0] / power.sum()) - 1 / solver.df, 0.0) if len(power) else 0.0
+    most = max(n_factors or 0, constants.MOST_FACTORS)
+    vectors, power, total = factors.principal_components(
+        rotated.residuals / noise_of(rotated, plain)[:, None], most
+    )
+    lead = max(float(power[0] / total) - 1 / solver.df, 0.0) if len(power) else 0.0
     if n_factors is None:
-        n_factors = factors.count_factors(power, len(squares), int(np.median(rotated.df)))
+        n_factors = factors.count_factors(power, total, len(squares), int(np.median(rotated.df)))
     vectors = vectors[:, :n_factors]
     hidden = _fit_hidden(rotated, squares, vectors, solver.df) if vectors.size else None
     return Statistic(prior, groups, fit_leverage(rotated, plain, solver), hidden), lead
@@ -137,7 +140,7 @@ def _fit_hidden(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: 
 
     # Features of a strong factor look noisy at first; once it is out they get their full weight.
     noise = noise_of(rotated, net_of(vectors)[2])[:, None]
-    vectors = factors.principal_components(rotated.residuals / noise)[0][:, : vectors.shape[1]]
+    vectors = factors.principal_components(rotated.residuals / noise, vectors.shape[1])[0]
     loadings, prior, net = net_of(vectors)
     noise = noise_of(rotated, net)[:, None]
     imbalance, trust = factors.fit_imbalance(

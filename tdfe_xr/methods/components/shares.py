@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tdfe_xr.engine.hosvd import lengths
+
 
 def explained(
     loadings: np.ndarray, grid: np.ndarray, used: np.ndarray, vectors: np.ndarray
@@ -14,14 +16,16 @@ def explained(
     along, total = np.zeros(vectors.shape[1]), 0.0
     for cells in grid.T:
         if (seen := used[cells]).sum() > 1:
-            centred = loadings[cells[seen]] - loadings[cells[seen]].mean(axis=0)
-            lengths = np.maximum(np.square(vectors[seen]).sum(axis=0), 1e-300)
-            along += np.square(centred.T @ vectors[seen]).sum(axis=0) / lengths
-            total += float(np.square(centred).sum())
+            centred, own = loadings[cells[seen]], vectors if seen.all() else vectors[seen]
+            centred -= centred.mean(axis=0)
+            along += np.square(centred.T @ own).sum(axis=0) / np.maximum(lengths(own) ** 2, 1e-300)
+            total += float(np.square(lengths(centred)).sum())
     return along, total
 
 
-def shares(loadings: np.ndarray, grid: np.ndarray, used: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """`explained`, as shares. They are NaN where nothing varies."""
+def shares(
+    loadings: np.ndarray, grid: np.ndarray, used: np.ndarray, vectors: np.ndarray, beyond: float = 0.0
+) -> np.ndarray:
+    """`explained`, as shares. NaN where nothing varies. ``beyond`` is what the loadings leave out."""
     along, total = explained(loadings, grid, used, vectors)
-    return along / total if total > 0 else along * np.nan
+    return along / (total + beyond) if total > 0 else along * np.nan

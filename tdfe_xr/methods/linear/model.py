@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdfe_xr.methods.linear.columns import basis, crossed, first_members, residual, within_groups
+from tdfe_xr.methods.linear.columns import basis, crossed, first_members, indicators, residual, within_groups
 from tdfe_xr.methods.linear.nested import solver_for
 from tdfe_xr.methods.linear.nesting import Nesting
 from tdfe_xr.methods.linear.pool import Pool
@@ -88,6 +88,12 @@ class Model:
         placed = np.zeros((total, columns.shape[1]), columns.dtype)
         placed[self.samples] = columns
         return placed
+
+    @property
+    def whole_nuisance(self) -> np.ndarray:
+        """The nuisance, with a column for each absorbed unit."""
+        absorbed = self.nesting.absorbed
+        return self.nuisance if absorbed is None else np.hstack([indicators(absorbed), self.nuisance])
 
     def beyond_nuisance(self, columns: np.ndarray) -> np.ndarray:
         """What the nuisance leaves of these columns."""

@@ -14,7 +14,7 @@ from tdfe_xr.engine.blocks import Tile, map_rows
 from tdfe_xr.engine.lazy import compute
 from tdfe_xr.messages import check_choice, warn
 from tdfe_xr.methods.components.varimax import varimax
-from tdfe_xr.methods.factorize import Factorization, Preparation
+from tdfe_xr.methods.factorize import Preparation
 from tdfe_xr.steps.labelled.labels import annotations, column_of
 from tdfe_xr.steps.labelled.roles import grid_of, unit_mode
 from tdfe_xr.steps.stored import state
@@ -38,25 +38,24 @@ def check_rotation(rotation: Any, method: str) -> None:
 
 
 def mask_of(
-    x: xr.DataArray, features: Features, method: str, whole: Factorization, present: np.ndarray
+    x: xr.DataArray,
+    features: Features,
+    method: str,
+    has_signal: np.ndarray,
+    variation: Callable[[], np.ndarray],
 ) -> np.ndarray | None:
-    """The features to decompose, of those that have signal in the ``whole``. None stands for all."""
+    """The features to decompose, of those that have signal. None stands for all."""
     if features is None:
         return None
     _check_calibrated("features", method)
     if isinstance(features, int | np.integer) and not isinstance(features, bool):
-        cells = [part[present[part]] for part in grid_of(x, unit_mode(x)).T]
-        measure = partial(_variation, whole.preparation, [part for part in cells if len(part)])
-        variation = compute(map_rows(state.rows_of(x), measure, 1, "Finding variable features"), "Reading")[
-            :, 0
-        ]
         mask = np.zeros(len(x), bool)
-        mask[
-            np.argsort(-np.where(whole.has_signal, variation, -1), kind="stable")[: max(int(features), 0)]
-        ] = True
+        mask[np.argsort(-np.where(has_signal, variation(), -1), kind="stable")[: max(int(features), 0)]] = (
+            True
+        )
     else:
         mask = _given_mask(x, features)
-    if (count := np.count_nonzero(mask := mask & whole.has_signal)) < _FEWEST_FEATURES:
+    if (count := np.count_nonzero(mask := mask & has_signal)) < _FEWEST_FEATURES:
         raise ValueError(f"features= leaves {count} features with signal, which is too few to decompose.")
     return mask
 
@@ -82,8 +81,14 @@ def _given_mask(x: xr.DataArray, given: Any) -> np.ndarray:
     return values.to_numpy(bool, na_value=False)
 
 
+def variation_among_replicates(x: xr.DataArray, preparation: Preparation, present: np.ndarray) -> np.ndarray:
+    """Each feature's. A tensor's most variable features are then not its cell types' markers."""
+    cells = [part[present[part]] for part in grid_of(x, unit_mode(x)).T]
+    measure = partial(_variation, preparation, [part for part in cells if len(part)])
+    return compute(map_rows(state.rows_of(x), measure, 1, "Finding variable features"), "Reading")[:, 0]
+
+
 def _variation(preparation: Preparation, parts: list[np.ndarray], tile: Tile) -> np.ndarray:
-    """Among the replicates, so that a tensor's most variable features are not its cell types' markers."""
     values = preparation(tile)[0]
     return np.sum([values[:, cells].var(axis=1, keepdims=True) * len(cells) for cells in parts], axis=0)
 

@@ -11,6 +11,7 @@ from tdfe_xr import schema
 from tdfe_xr.engine import hosvd
 from tdfe_xr.methods.calibrated import constants, passes
 from tdfe_xr.methods.calibrated.observations import Observer
+from tdfe_xr.methods.choice import CONSTANT
 from tdfe_xr.methods.components import held_out, noise, shares, varimax
 from tdfe_xr.steps.labelled.roles import grid_of
 from tdfe_xr.steps.stored.fit import Fit
@@ -23,15 +24,18 @@ def explained_variance(
     fit: Fit, mode: str, vectors: np.ndarray, used: np.ndarray | None = None
 ) -> np.ndarray:
     """The share of the variation along a mode that each vector explains, in all samples or the ``used``."""
-    return shares.shares(
-        fit.loadings, grid_of(fit.x, mode), fit.present if used is None else fit.present & used, vectors
-    )
+    return _shares(fit, grid_of(fit.x, mode), fit.present if used is None else fit.present & used, vectors)
+
+
+def _shares(fit: Fit, grid: np.ndarray, used: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    beyond = float(fit.per_sample[schema.UNEXPLAINED][used].sum()) if fit.is_truncated else 0.0
+    return shares.shares(fit.loadings, grid, used, vectors, beyond)
 
 
 def variance_of_samples(fit: Fit, count: int) -> np.ndarray:
     """`explained_variance` of the feature components, with a tensor's samples taken as one mode."""
     vectors = hosvd.unit_columns(fit.sample_scores[:, :count])
-    return shares.shares(fit.loadings, np.arange(len(vectors))[:, None], fit.present, vectors)
+    return _shares(fit, np.arange(len(vectors))[:, None], fit.present, vectors)
 
 
 def folds_of(x: xr.DataArray) -> np.ndarray:
@@ -90,6 +94,11 @@ class Spectrum:
     def evidence(self, mode: str, vectors: np.ndarray) -> noise.Evidence:
         """How far each of these vectors of a mode exceeds noise."""
         fit = self.fit
+        if fit.is_truncated and fit.x.ndim == 2:
+            ratio = hosvd.lengths(fit.loadings.T @ vectors) ** 2 / max(fit.entry["noise_level"], 1e-300)
+            ratio[hosvd.constancy(vectors) > CONSTANT] = np.nan
+            edge = np.full(len(ratio), fit.entry["noise_edge"] / max(fit.entry["noise_level"], 1e-300))
+            return noise.Evidence(ratio, edge, ratio > edge)
         if mode == fit.unit_mode:
             return self._noise(max(vectors.shape[1], constants.MOST_FACTORS)).evidence(vectors)
         tensor = fit.filled_loadings.reshape(*fit.x.shape[1:], -1)

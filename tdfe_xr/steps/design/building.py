@@ -139,9 +139,8 @@ def _found_block(reading: Reading, model: Model) -> str | None:
     )
     if not (candidates := units.candidates_among(groupings, reading.compared, reading.are_groups)):
         return None
-    absorbed = model.nesting.absorbed
-    design = model.nuisance if absorbed is None else np.hstack([indicators(absorbed), model.nuisance])
-    residuals = units.Residuals(reading.loadings, extended(design, varying(model.contrasts)))
+    design = np.hstack([model.nuisance, varying(model.contrasts)])
+    residuals = units.Residuals(reading.loadings, design, model.nesting.absorbed)
     found = units.clearest(candidates, residuals, {name: groups.max() for name, groups in groupings.items()})
     if found is None and reading.are_groups:
         units.warn_of_single_units(candidates, groupings, reading.labels)

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 Contrast = str | Sequence[Any]
-Component = int | Sequence[int] | Mapping[str, int | Sequence[int]]
+Component = int | Sequence[int] | Mapping[str, int | Sequence[int]] | Literal["above_noise"]
 Block = str | Literal[False] | None
+ABOVE_NOISE = "above_noise"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Question:
         )
         asked = _comparison("A contrast", contrast), _comparison("An interaction", interaction)
         return cls(asked[0], component, within, covariates, block, asked[1], design)
+
+    @property
+    def asks_above_noise(self) -> bool:
+        return isinstance(self.component, str) and self.component == ABOVE_NOISE
 
     def recorded(self) -> dict[str, Any]:
         """As a result keeps it."""

@@ -25,6 +25,7 @@ from tdfe_xr.methods.linear.columns import (
     indicators,
     residual,
     varying,
+    within_groups,
 )
 from tdfe_xr.steps.labelled.labels import is_numeric, levels_of
 from tdfe_xr.steps.labelled.roles import names_ids, names_quantity, names_subjects, names_units
@@ -35,25 +36,38 @@ _MOST_COMPONENTS = 512  # a bound on work, for cells
 
 @dataclass(frozen=True)
 class Residuals:
-    """What an orthonormal ``design`` leaves of the samples' ``loadings``."""
+    """What a ``design``, and the means of any ``absorbed`` groups, leave of the samples' ``loadings``."""
 
     loadings: np.ndarray
     design: np.ndarray
+    absorbed: np.ndarray | None = None
+
+    def _left(self, columns: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, int]:
+        """What the design and these groups too leave of some columns, and their rank.
+
+        The finest groups are absorbed, since a biobank has too many donors for a column each.
+        """
+        groupings = sorted((each for each in (groups, self.absorbed) if each is not None), key=np.max)
+        finest = groupings.pop() if groupings else None
+        others = [indicators(each) for each in groupings if finest is None or not determines(finest, each)]
+        spanned = basis(within_groups(np.hstack([self.design, *others]), finest))
+        rank = spanned.shape[1] + (0 if finest is None else finest.max() + 1)
+        return residual(within_groups(columns, finest), spanned), rank
 
     @cached_property
-    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        root = thin_root(residual(self.loadings[:, :_MOST_COMPONENTS], self.design))
-        power = lengths(root) ** 2
-        return root / np.sqrt(power), np.log1p(power / np.median(power)) if len(power) else power
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray, int]:
+        left, rank = self._left(self.loadings[:, :_MOST_COMPONENTS])
+        power = lengths(root := thin_root(left)) ** 2
+        return root / np.sqrt(power), np.log1p(power / np.median(power)) if len(power) else power, rank
 
     def togetherness(self, groups: np.ndarray) -> float:
         """How clearly the samples of each group belong together; NaN if the design leaves no way to tell."""
-        between = basis(residual(indicators(groups), self.design))
-        df, between_df = len(groups) - self.design.shape[1], between.shape[1]
+        vectors, sizes, rank = self._spectrum
+        within, wider_rank = self._left(vectors, groups)
+        df, between_df = len(groups) - rank, wider_rank - rank
         if not 0 < between_df < df:
             return np.nan
-        vectors, sizes = self._spectrum
-        found = np.square(between.T @ vectors).sum(axis=0) @ sizes
+        found = (1 - lengths(within) ** 2) @ sizes
         mean, square = sizes.sum() / df, sizes @ sizes / df
         variance = 2 * between_df * (df - between_df) / ((df + 2) * (df - 1)) * (square - mean**2)
         return float((found - between_df * mean) / np.sqrt(max(variance, 1e-300)))

@@ -6,6 +6,10 @@ from typing import Any
 from tdfe_xr import schema
 
 Record = Mapping[str, Any]
+_HELD_OUT = {
+    "features": "each tenth of the features is tested on the others' vector",
+    "echo": "each feature is tested without its own share of the vector",
+}
 
 
 def describe_contrast(contrast: Sequence[Any]) -> str:
@@ -49,6 +53,12 @@ def describe_question(asked: Record, kind: str) -> dict[str, str]:
         if not test:
             lines["Components"] += describe_within(asked)
             lines |= _describe_component(asked)
+    if sds := asked.get("component_sds"):
+        found = (
+            f"all {len(sds)} that exceed noise" if asked["above_noise"] else "the strongest, which is noise"
+        )
+        lines["Components"] = f"{found}, once features and samples are on one scale{describe_within(asked)}"
+        lines["Their SDs"] = ", ".join(f"{sd:.2f}" for sd in sds[:8]) + ", ..." * (len(sds) > 8)
     if asked.get("terms"):
         lines["Model"] = " + ".join(asked["terms"])
     if "residual_df" in asked:
@@ -58,7 +68,9 @@ def describe_question(asked: Record, kind: str) -> dict[str, str]:
             f"{asked['n_samples']} samples; covariates: {', '.join(asked['covariates']) or 'none'}; "
             f"{asked['hidden_factors']} hidden factors; {round(asked['residual_df'], 1):g} residual df"
         )
-    if "tested_term" in asked:
+    if asked.get("held_out") == "echo" and (sds or asked["n_directions"] > 1):
+        lines["Effect"] = "the share of the feature's variance that the components explain"
+    elif "tested_term" in asked:
         scale = "log2" if kind in (schema.ABUNDANCE, schema.INTENSITY) else "in the data's units"
         lines["Effect"] = f"{_describe_effect(asked)} ({scale})"
     if asked.get("min_effect"):
@@ -79,7 +91,7 @@ def _describe_component(asked: Record) -> dict[str, str]:
     if asked.get("held_out") == "layer":
         lines["Held out"] = "this layer is tested on the other layers' pattern"
     elif asked.get("held_out"):
-        lines["Held out"] = "each tenth of the features is tested on the others' vector"
+        lines["Held out"] = _HELD_OUT[asked["held_out"]]
         lines["Held out"] += "" if asked["above_noise"] else "; the component does not exceed noise"
     return lines
 

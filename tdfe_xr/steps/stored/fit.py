@@ -36,6 +36,7 @@ class Fit:
         }
         self.present: np.ndarray = self.per_sample[schema.PRESENT]
         self.loadings: np.ndarray = self.per_sample[schema.LOADINGS]
+        self.is_truncated = schema.UNEXPLAINED in self.per_sample  # to its leading components
         self.unit_mode = unit_mode(self.x)
         self.memo: dict[Any, Any] = {}  # what several questions of one step share
 
@@ -91,7 +92,9 @@ class Fit:
             self.dataset.variables[schema.HAS_SIGNAL].values,
             self.per_sample.get(schema.SAMPLE_SUM),
         )
-        return Decomposed(self.rows, has_signal, self.loadings, self.transform, preparation, sums)
+        return Decomposed(
+            self.rows, has_signal, self.loadings, self.transform, preparation, sums, self.is_truncated
+        )
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -8,8 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import scattered, verify
+from tdfe_xr.engine.blocks import scattered
 from tdfe_xr.engine.lazy import is_in_memory, is_lazy, is_sparse
+from tdfe_xr.engine.verifying import verify
 from tdfe_xr.messages import listing
 from tdfe_xr.steps.labelled.labels import held_names
 from tdfe_xr.steps.stored import state
@@ -17,7 +18,7 @@ from tdfe_xr.steps.stored.fit import Fit
 from tdfe_xr.steps.stored.restore import restored
 
 RECORD = "marks"  # the item of optimize_sd's record
-_MARKED_FEATURES = 256
+_MARKED_FEATURES, _FEWEST_MARKED, _MARKED_VALUES = 256, 16, 2**22
 
 
 def of_scores(fit: Fit, asked: dict[str, Any]) -> dict[str, Any]:
@@ -34,7 +35,11 @@ def of_values(values: Any, feature_axis: int = 0) -> str | None:
         return None if values.name.startswith(schema.TOKEN_PREFIX) else values.name
     if not is_in_memory(values):
         return None
-    some = values[(*[slice(None)] * feature_axis, scattered(values.shape[feature_axis], _MARKED_FEATURES))]
+    features = values.shape[feature_axis]
+    count = np.clip(
+        _MARKED_VALUES * features // max(np.prod(values.shape), 1), _FEWEST_MARKED, _MARKED_FEATURES
+    )
+    some = values[(*[slice(None)] * feature_axis, scattered(features, count))]
     content = np.asarray(some.toarray() if is_sparse(some) else some, float).tobytes()
     return hashlib.sha256(content).hexdigest()[:16]
 
