@@ -103,7 +103,8 @@ def test_the_typed_options_are_those_of_optimize_sd():
     ],
 )
 def test_every_documented_method_exists(heading, classes):
-    page = (ROOT / "docs/api.md").read_text(encoding="utf-8").replace("annotate_var", "annotate_genes")
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    page = page.replace("annotate_var", "annotate_genes").replace("project_layers", "project")
     names = re.findall(r"^::: .*\.(\w+)$", page.split(f"## {heading}\n")[1].split("\n## ")[0], re.MULTILINE)
     assert names
     for accessor in classes:

@@ -17,7 +17,7 @@ from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.messages import progress
 
 _TILE_VALUES, _FEWEST_TILE_ROWS = 2**17, 64
-_SPARSE_TILE_VALUES = 2**20  # stored ones
+_SPARSE_TILE_VALUES = 2**21  # stored ones
 _FEWEST_BAND_VALUES = 2**18
 _MOST_BANDS = 64
 _CHEAP_CHECK = 2**20  # values that are checked even by a pass that only picks rows
