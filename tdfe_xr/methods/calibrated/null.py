@@ -75,7 +75,16 @@ class CalibratedScores(Scores):
     is_circular: bool = False  # the direction is that of these features alone, so the scores are no evidence
 
     def search(self, ranked: SortedScores) -> Search:
-        return flattest(ranked)
+        """A noisy curve has its lowest point by luck, so this is the mean of all that are about as low."""
+        search = ranked.search(ranked.roughness)
+        if search.on_edge:
+            return search
+        places, squares = np.log(search.candidates), np.nan_to_num(search.objective**2, nan=np.inf)
+        # The counts' Poisson noise gives the squared roughness this sampling error.
+        least, poisson = squares.min(), ranked.bins / len(ranked.sizes)
+        error = np.sqrt(2 * poisson * (2 * least + poisson) / ranked.bins)
+        weights = np.exp((least - squares) / error) * np.gradient(places)
+        return search._replace(sd=float(np.exp(np.average(places, weights=weights))))
 
     def optimised(self, search: Search, settings: Settings) -> float:
         return search.sd if settings.sd == FLATTEST else self._bounded(search.sd)
@@ -112,22 +121,9 @@ class CalibratedScores(Scores):
         }
 
 
-def flattest(ranked: SortedScores) -> Search:
-    """A noisy curve has its lowest point by luck, so this is the mean of all that are about as low."""
-    search = ranked.search(ranked.roughness)
-    if search.on_edge:
-        return search
-    places, squares = np.log(search.candidates), np.nan_to_num(search.objective**2, nan=np.inf)
-    # The counts' Poisson noise gives the squared roughness this sampling error.
-    least, poisson = squares.min(), ranked.bins / len(ranked.sizes)
-    error = np.sqrt(2 * poisson * (2 * least + poisson) / ranked.bins)
-    weights = np.exp((least - squares) / error) * np.gradient(places)
-    return search._replace(sd=float(np.exp(np.average(places, weights=weights))))
-
-
-def bounded_sd(flattest_sd: float, lead: float, n_directions: int) -> float:
+def bounded_sd(flattest: float, lead: float, n_directions: int) -> float:
     """The part of the flattest SD that is put down to chance."""
-    excess = max(flattest_sd**2 - 1, 0)
+    excess = max(flattest**2 - 1, 0)
     by_chance = special.chdtrc(n_directions, n_directions * (1 + excess / lead))
     return float(
         np.sqrt(1 + constants.CHANCE_SHARE * excess * by_chance / (by_chance + constants.PAST_CHANCE))

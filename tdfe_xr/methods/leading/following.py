@@ -12,8 +12,12 @@ All that is above noise
 -----------------------
 A rare type's markers are drowned in a PCA of logs. So the components are found anew, with every feature and
 then every sample scaled to one variance, and with shallow counts on their own scale. Those are nearly Pearson
-residuals, in which depth makes no component. Nearly all genes follow a main cell type a little, so as in the
-paper, each component's scores are divided by their own optimised SD.
+residuals, in which depth makes no component. Nor may a shift of all features alike, which is what a few large
+genes do to the others through a cell's total.
+
+Nearly all genes differ a little between the main cell types, and the well-measured ones show it. So as in the
+paper, a component's scores are held against their own SD, and not against 1. It is sqrt(1 + rate c^2), where
+c is the score that a change of a given size would give the feature, and the rate fits the bulk of the scores.
 
 References
 ----------
@@ -28,6 +32,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from tdfe_xr import schema
 from tdfe_xr.engine import hosvd
@@ -35,7 +40,7 @@ from tdfe_xr.engine.streams import Sides, Stream
 from tdfe_xr.engine.verifying import verify
 from tdfe_xr.messages import warn
 from tdfe_xr.methods.calibrated import constants as calibrated
-from tdfe_xr.methods.calibrated.null import CalibratedScores, flattest
+from tdfe_xr.methods.calibrated.null import CalibratedScores
 from tdfe_xr.methods.components.noise import LEAST_NOISE
 from tdfe_xr.methods.factorize import Decomposed
 from tdfe_xr.methods.leading import constants
@@ -43,8 +48,7 @@ from tdfe_xr.methods.leading.matrix import Matrix, Recipe, Scale, transformed, u
 from tdfe_xr.methods.leading.search import leading
 from tdfe_xr.methods.leading.survey import middle
 from tdfe_xr.methods.linear import Model
-from tdfe_xr.methods.linear.columns import basis
-from tdfe_xr.methods.sd import SortedScores
+from tdfe_xr.methods.linear.columns import basis, residual
 from tdfe_xr.methods.significance import Scores, Settings
 
 _LABEL = "Scoring"
@@ -114,30 +118,27 @@ def above_noise(data: Decomposed, model: Model, settings: Settings, base: float 
     scale = partial(transformed, data.transform) if base is None else partial(unlogged, data.transform, base)
     centred = Centred.of(data, model.samples, scale)
     centred = centred._replace(matrix=_evened(centred.matrix))
-    weights = centred.matrix.recipe.weights
+    weights, means = centred.matrix.recipe.weights, centred.matrix.recipe.origin.features
     nuisance = basis(
         model.over_samples(model.whole_nuisance, len(weights.samples)) * weights.samples[:, None]
     )
-    found = leading(*_beyond(centred.matrix, nuisance), 1, _LABEL)
+    common = hosvd.unit_columns((weights.features * (1 if base is None else means))[:, None])
+    found = leading(*_beyond(centred.matrix, Sides(common, nuisance)), 1, _LABEL)
     if not found.n_above:
         warn("No component exceeds noise, so the features are tested on the strongest, which is noise too.")
     loadings = found.loadings[:, : np.clip(found.n_above, 1, constants.MOST_COMPONENTS)]
     vectors, rates = hosvd.unit_columns(loadings), found.noise.echo_rates(hosvd.lengths(loadings) ** 2)
     vectors *= hosvd.signs(vectors)
     products = _products(centred, vectors, nuisance)
-    along = products.along * (1 - np.outer(found.noise.squares.features, rates))
+    along = _normalised(products.along, common[:, 0]) * (1 - np.outer(found.noise.squares.features, rates))
     z = along / products.errors
-    sds = [_own_sd(column, settings) if settings.is_optimised else 1.0 for column in z.T]
-    means = centred.matrix.recipe.origin.features
-    record = {"component_sds": sds, "above_noise": found.n_above > 0}
-    return _scores(
-        z / sds,
-        _shares(along, products),
-        means if base is None else np.log2(1 + means),
-        vectors,
-        model,
-        record,
-    )
+    sds = _own_sds(z, common) if settings.is_optimised else np.ones(z.shape)
+    record = {
+        "component_sds": np.median(sds[data.has_signal], axis=0).tolist(),
+        "above_noise": found.n_above > 0,
+    }
+    means = means if base is None else np.log2(1 + means)
+    return _scores(z / sds, _shares(along, products), means, vectors, model, record)
 
 
 def _evened(matrix: Matrix) -> Matrix:
@@ -152,19 +153,33 @@ def _evened(matrix: Matrix) -> Matrix:
     return matrix.with_recipe(weights=Sides(features, samples))
 
 
-def _beyond(matrix: Matrix, nuisance: np.ndarray) -> tuple[Matrix, Sides]:
-    """What orthonormal columns over the samples leave of a matrix, and about its sums of squares."""
-    plain, squares = matrix.products(Sides(None, nuisance), matrix.ones, _LABEL)
-    weights = (np.where(side > 0, side, 1)[:, None] for side in matrix.recipe.weights)
+def _beyond(matrix: Matrix, known: Sides) -> tuple[Matrix, Sides]:
+    """What orthonormal columns on both sides leave of a matrix, and about its sums of squares."""
+    plain, squares = matrix.products(known, matrix.ones, _LABEL)
     removed = Sides(
-        *(side / weight for side, weight in zip((plain.features, nuisance), weights, strict=True))
+        np.hstack([plain.features, known.features]),
+        np.hstack([known.samples, residual(plain.samples, known.samples)]),
     )
-    left = squares.features[:, 0] - np.square(plain.features).sum(axis=1)
-    return matrix.with_recipe(removed=removed), Sides(np.maximum(left, 0), squares.samples[:, 0])
+    weights = (np.where(side > 0, side, 1)[:, None] for side in matrix.recipe.weights)
+    left = (total[:, 0] - np.square(own).sum(axis=1) for total, own in zip(squares, plain, strict=True))
+    return (
+        matrix.with_recipe(removed=Sides(*map(np.divide, removed, weights))),
+        Sides(*(np.maximum(side, 0) for side in left)),
+    )
 
 
-def _own_sd(z: np.ndarray, settings: Settings) -> float:
-    return max(flattest(SortedScores.of(z, 1, settings.bins, settings.p0)).sd, 1.0)
+def _normalised(along: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """Less the typical multiple of what an error in a sample's size factor gives all features."""
+    used = common > 0
+    ratios = along[used] / common[used, None]
+    return along - np.outer(common, np.quantile(ratios, 0.5, 0, method="inverted_cdf", weights=common[used]))
+
+
+def _own_sds(z: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """Features x components: the SDs at which half of the scores are within a Gaussian's quartiles."""
+    used = (common[:, 0] > 0) & ~np.isnan(z[:, 0])
+    rates = np.median((np.square(z[used] / special.ndtri(0.75)) - 1) / common[used] ** 2, axis=0)
+    return np.sqrt(1 + common**2 * np.maximum(rates, 0))
 
 
 def _scores(
