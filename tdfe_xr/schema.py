@@ -57,6 +57,7 @@ PVALUE: Final = "pvalue"
 NEG_LOG10_P: Final = "neg_log10_p"
 EFFECT: Final = "effect"
 EFFECT_SE: Final = "effect_se"
+EFFECT_DF: Final = "effect_df"  # the degrees of freedom of its P value and its interval
 MEAN: Final = "mean_signal"
 
 # Added by select
@@ -65,7 +66,11 @@ SELECTED: Final = "selected"
 
 STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, EFFECT_SE, ZSCORE, SCORE, MEAN, TESTED)
 
-PER_FEATURE: Final = (*STATISTICS, HAS_SIGNAL, DECOMPOSED)
+# Added by table
+EFFECT_LOW: Final = "effect_low"
+EFFECT_HIGH: Final = "effect_high"
+
+PER_FEATURE: Final = (*STATISTICS, EFFECT_DF, HAS_SIGNAL, DECOMPOSED)
 PER_SAMPLE: Final = (
     SIZE_FACTOR,
     PRESENT,
@@ -85,7 +90,7 @@ OPTIMIZE_SD: Final = "optimize_sd"
 SELECT: Final = "select"
 STEPS: Final = (DECOMPOSE, OPTIMIZE_SD, SELECT)
 ADDED_BY: Final = {
-    OPTIMIZE_SD: (SD, SIGMA_H, CANDIDATE_SD, HISTOGRAM, DIRECTION, *STATISTICS[2:]),
+    OPTIMIZE_SD: (SD, SIGMA_H, CANDIDATE_SD, HISTOGRAM, DIRECTION, EFFECT_DF, *STATISTICS[2:]),
     SELECT: (PADJ, SELECTED),
 }
 
@@ -127,6 +132,10 @@ KINDS: Final = get_args(Kind)
 # Attribute of a result, and default key in an AnnData
 KEY: Final = "tdfe"
 
+# Item of a step's record, and attribute (JSON) of data whose reader warned
+WARNINGS: Final = "warnings"
+READER_WARNINGS: Final = "tdfe_warnings"
+
 # Attribute of data that came from scanpy's log1p
 LOG_BASE: Final = "log1p_base"
 
@@ -162,6 +171,11 @@ def vectors(dim: str) -> str:
 def component(dim: str) -> str:
     """Name of the dimension that counts a dimension's components."""
     return f"{dim}_component"
+
+
+def group_mean(group: str) -> str:
+    """Column of a table that holds a compared group's mean."""
+    return f"mean_{group}"
 
 
 def var_column(key: str, statistic: str) -> str:

@@ -24,8 +24,6 @@ from tdfe_xr.methods.linear.solver import Solver
 from tdfe_xr.methods.significance import Scores, Scoring, Settings, score_together
 from tdfe_xr.methods.transform import GIVEN, RATIOS, Transform, fit_transform
 
-_DF = "df"
-
 
 def score(
     rows: Rows, has_signal: np.ndarray, model: Model, transform: Transform, settings: Settings, *, trend: bool
@@ -97,14 +95,14 @@ def scoring(
     lead += constants.UNSEEN_LEAD / model.df**2
 
     def finish(columns: Columns) -> null.CalibratedScores:
-        directions, df = model.directions(rows.shape[1]), columns.pop(_DF)
+        directions, df = model.directions(rows.shape[1]), columns[schema.EFFECT_DF]
         return null.CalibratedScores(
             columns, directions, solver.n_directions, record, df, lead, exponent, is_circular
         )
 
     visit = partial(in_small_tiles, _Scorer(observer, model, borrowing, statistic, trend, overfit))
-    specs = dict.fromkeys((schema.SCORE, schema.EFFECT, schema.EFFECT_SE, schema.MEAN, _DF), rows.float_dtype)
-    return Scoring(rows, visit, specs, finish)
+    names = (schema.SCORE, schema.EFFECT, schema.EFFECT_SE, schema.MEAN, schema.EFFECT_DF)
+    return Scoring(rows, visit, dict.fromkeys(names, rows.float_dtype), finish)
 
 
 def _precisions(model: Model, observed: Observed, rows: np.ndarray, is_plain: bool) -> np.ndarray:
@@ -212,4 +210,4 @@ class _Scorer:
         out[schema.EFFECT][:] = effect * units
         out[schema.EFFECT_SE][:] = error * self.overfit * units
         out[schema.MEAN][:] = (observed.levels or observed).means * units
-        out[_DF][:] = df
+        out[schema.EFFECT_DF][:] = df
