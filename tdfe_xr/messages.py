@@ -5,13 +5,16 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from types import FrameType, ModuleType
 from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _PROGRESS_DELAY = 1.0  # seconds; quick work shows no bar
+_KEPT: ContextVar[list[str] | None] = ContextVar("kept", default=None)
 
 
 class TdfeWarning(UserWarning):
@@ -27,11 +30,24 @@ class StaleFit(ValueError):
 
 def warn(message: str) -> None:
     """Warn, pointing at the first line outside this package."""
+    if (said := _KEPT.get()) is not None and message not in said:
+        said.append(message)
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TdfeWarning, stacklevel=level)
+
+
+@contextmanager
+def kept_warnings() -> Iterator[list[str]]:
+    """A list that gains each warning, even one that the user's filters hide. The innermost list takes it."""
+    said: list[str] = []
+    token = _KEPT.set(said)
+    try:
+        yield said
+    finally:
+        _KEPT.reset(token)
 
 
 def inform(message: str) -> None:

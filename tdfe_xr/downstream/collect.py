@@ -25,6 +25,7 @@ from tdfe_xr.steps.select import with_selection
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.collection import FitsByLevel, label_of
 from tdfe_xr.steps.stored.fit import Fit
+from tdfe_xr.steps.stored.warned import with_warnings
 
 P = ParamSpec("P")
 Decomposed = xr.Dataset | xr.DataTree
@@ -137,7 +138,9 @@ def collected(
     answers = answer(questions, noting)
     for key in questions:
         if key in answers:
-            fits[key] = with_selection(Fit(answers[key]), fdr)  # the pass has just checked the values
+            own = [message for message, keys in said.items() if key in keys]
+            answered = with_warnings(answers[key], schema.OPTIMIZE_SD, own)
+            fits[key] = with_selection(Fit(answered), fdr)  # the pass has just checked the values
         else:
             fits.skipped[key] = reasons[key]
     reason = next(iter(fits.skipped.values()), "")

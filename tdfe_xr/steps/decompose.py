@@ -21,10 +21,12 @@ from tdfe_xr.steps.components.spectrum import Spectrum, explained_variance, vari
 from tdfe_xr.steps.labelled.labels import column_of, design_table, features_first
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
+from tdfe_xr.steps.stored.warned import keeps_warnings
 
 _FEWEST_FEATURES = 3
 
 
+@keeps_warnings(schema.DECOMPOSE)
 def decompose(
     x: xr.DataArray | xr.Dataset,
     method: schema.MethodName = schema.CALIBRATED,

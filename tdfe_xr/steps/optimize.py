@@ -20,6 +20,7 @@ from tdfe_xr.steps.design import Block, Component, Contrast, Question, model_for
 from tdfe_xr.steps.design.question import KEYWORDS
 from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
+from tdfe_xr.steps.stored.warned import keeps_warnings
 
 Key = TypeVar("Key")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,6 +46,7 @@ class Options(SharedOptions, total=False):
     sd: SdRequest
 
 
+@keeps_warnings(schema.OPTIMIZE_SD)
 def optimize_sd(
     fit: xr.Dataset,
     contrast: Contrast | None = None,

@@ -13,7 +13,7 @@ from tdfe_xr.adapters.tree.components import patterns_of
 from tdfe_xr.adapters.tree.layers import assemble, layers_of, root_of
 from tdfe_xr.adapters.tree.patterns import Patterns
 from tdfe_xr.engine import hosvd
-from tdfe_xr.messages import StaleFit, check_choice, check_count, listing
+from tdfe_xr.messages import StaleFit, check_choice, check_count, kept_warnings, listing
 from tdfe_xr.methods import choice as choose
 from tdfe_xr.methods.interface import METHODS
 from tdfe_xr.methods.joint import Pattern, Strategy
@@ -26,6 +26,7 @@ from tdfe_xr.steps.optimize import SharedOptions, read_options, shows_options, w
 from tdfe_xr.steps.select import select as select_layer
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import turned
+from tdfe_xr.steps.stored.warned import keeps_warnings, with_warnings
 
 _STRATEGIES: dict[str, tuple[Strategy, ...]] = {
     schema.SHARED_SAMPLES: ("kernel", "stacked", "product", "summed"),
@@ -34,6 +35,7 @@ _STRATEGIES: dict[str, tuple[Strategy, ...]] = {
 _STACKED_RANK = 10
 
 
+@keeps_warnings(schema.DECOMPOSE)
 def decompose(
     tree: xr.DataTree,
     method: schema.MethodName = schema.CALIBRATED,
@@ -87,9 +89,9 @@ def decompose(
     check_rotation(rotation, method)
     if share != schema.SHARED_SAMPLES and (features is not None or rotation):
         raise ValueError("features= and rotation= are for layers that share samples. Cut the cohorts first.")
-    fits, masks = {}, _each("features", features, layers)
+    fits, said, masks = {}, {}, _each("features", features, layers)
     for name, layer in layers.items():
-        with _in_layer(name):
+        with _in_layer(name), kept_warnings() as said[name]:
             options = {"kind": kinds.get(name), "size_factors": factors.get(name), "features": masks[name]}
             fits[name] = factorized(layer[schema.DATA], method, **options, as_layer=True)
     fewest = min(int(fit.present.sum()) for fit in fits.values())
@@ -99,7 +101,8 @@ def decompose(
         "share": share,
         "rank": rank or min(_STACKED_RANK, max(fewest // 2, 2)),
     }
-    patterns, layers = Patterns(fits, entry), {name: fit.dataset for name, fit in fits.items()}
+    patterns = Patterns(fits, entry)
+    layers = {name: with_warnings(fit.dataset, schema.DECOMPOSE, said[name]) for name, fit in fits.items()}
     if rotation is not None:
         vectors = patterns.shared_vectors[:, :n_components]
         above, rows = patterns.above_noise(vectors), patterns.rows_for_rotation
@@ -117,6 +120,7 @@ def decompose(
 
 
 @shows_options
+@keeps_warnings(schema.OPTIMIZE_SD)
 def optimize_sd(
     tree: xr.DataTree,
     contrast: Contrast | Mapping[str, Contrast] | None = None,
@@ -197,13 +201,14 @@ def scored_layers(
     standardise = entry["share"] == schema.SHARED_SAMPLES and entry["strategy"] in ("kernel", "stacked")
     scored = {}
     for name in settings:
-        with _in_layer(name):
+        with _in_layer(name), kept_warnings() as said:
             model = models[name] or patterns.model(name, questions[name], choices[name])
             pattern = Pattern(joint, choices, standardise, name) if joint else None
             scores = method.for_model(model).score_layer(fits[name].arrays, model, pattern, settings[name])
             scored[name] = with_statistics(
                 fits[name], scores, questions[name], settings[name], choices.get(name)
             )
+        scored[name] = with_warnings(scored[name], schema.OPTIMIZE_SD, said)
     return scored
 
 

@@ -20,12 +20,14 @@ from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.store.workspace import workspace
 from tdfe_xr.messages import check_choice, check_count, progress, warn
 from tdfe_xr.steps.labelled.matrix import from_matrix
+from tdfe_xr.steps.stored.warned import keeps_warnings
 
 MOST_BINS = 500_000_000  # a human genome at 10 bases has 310 million
 _WIDEST_BIN = POSITION_MASK // 2
 _MOST_PROCESSES = 8  # each holds a column
 
 
+@keeps_warnings()
 def read_coverage(
     sheet: Any,
     bin_size: int = 1000,

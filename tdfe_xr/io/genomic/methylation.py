@@ -17,10 +17,12 @@ from tdfe_xr.io.sheets import read_file_sheet
 from tdfe_xr.io.store.workspace import Workspace, workspace
 from tdfe_xr.messages import check_choice, listing, progress, warn
 from tdfe_xr.steps.labelled.matrix import from_matrix
+from tdfe_xr.steps.stored.warned import keeps_warnings
 
 _PIECE = 2**13
 
 
+@keeps_warnings()
 def read_methylation(
     sheet: Any,
     *,

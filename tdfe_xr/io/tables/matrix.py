@@ -21,10 +21,12 @@ from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.layout import Layout
 from tdfe_xr.messages import check_choice, listing
 from tdfe_xr.steps.labelled.matrix import from_matrix, match_sheet
+from tdfe_xr.steps.stored.warned import keeps_warnings
 
 _POSITION = list(schema.POSITION)  # pandas takes a tuple for one label
 
 
+@keeps_warnings()
 def read_table(
     path: PathLike,
     samples: Sheet | None = None,

@@ -20,6 +20,7 @@ from tdfe_xr.io.tables.features import join_features
 from tdfe_xr.io.tables.transcripts import genes_of, length_scaled, sum_by_gene
 from tdfe_xr.messages import check_choice, listing, progress, warn
 from tdfe_xr.steps.labelled.matrix import from_matrix
+from tdfe_xr.steps.stored.warned import keeps_warnings
 
 _STRANDEDNESS = ("unstranded", "forward", "reverse")  # the order of STAR's columns
 _WHOLE_COUNT = r"[0-9]+(?:\.0)?|[0-9.]+[eE]\+?[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+"
@@ -28,6 +29,7 @@ _STRANDED_SHARE = 0.8  # of the stranded counts on one strand, from which a libr
 _UNSTRANDED_SHARE = 0.6  # and up to which it clearly is not
 
 
+@keeps_warnings()
 def read_quantifications(
     sheet: Sheet,
     features: Sheet | None = None,
