@@ -26,12 +26,15 @@ from tdfe_xr.genomics.signal import to_track
 from tdfe_xr.io import store
 from tdfe_xr.messages import check_choice
 from tdfe_xr.plotting import comparison, decomposition, diagnostics, enrichment, features, genome, programmes
+from tdfe_xr.plotting.profiles import profiles
+from tdfe_xr.report import report, to_excel
 from tdfe_xr.steps import results
 from tdfe_xr.steps.components.table import components, variance_explained
 from tdfe_xr.steps.decompose import decompose
 from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.optimize import optimize_sd
 from tdfe_xr.steps.permutation import permutation_check
+from tdfe_xr.steps.readout.normalised import normalised
 from tdfe_xr.steps.select import select
 from tdfe_xr.steps.stored import collection, state
 
@@ -53,6 +56,7 @@ class Plots(Accessor):
     ma = Reader(features.ma)
     volcano = Reader(features.volcano)
     heatmap = Reader(features.heatmap)
+    profiles = Reader(profiles)
     manhattan = Reader(genome.manhattan)
     region = Reader(genome.region)
     qq = Reader(genome.qq)
@@ -109,6 +113,9 @@ class _OneResult(_Results):
     project = Reader(project)
     table = Reader(results.table)
     summary = Reader(results.summary)
+    normalised = Reader(normalised)
+    report = Reader(report)
+    to_excel = Reader(to_excel)
     permutation_check = Reader(permutation_check)
     save = Reader(store.save, as_it_is=True)
     select_contrasts = Reader(contrasts.select_contrasts)
@@ -145,6 +152,9 @@ class TreeAccessor(_Results):
     select_components = on_tree(select_components, select_components)
     project = on_tree(project_layers, project)
     summary = on_tree(layer_results.summary, results.summary)
+    normalised = on_tree(layer_results.normalised, normalised)
+    report = on_tree(report, report)
+    to_excel = on_tree(to_excel, to_excel)
     save = on_tree(store.save, store.save)
     select_contrasts = on_tree(contrasts.select_contrasts, contrasts.select_contrasts)
     select_within = on_tree(within.select_within, within.select_within)
@@ -211,6 +221,7 @@ class LevelsPlots(Accessor):
     volcano = method(comparison.volcano)
     ma = method(comparison.ma)
     heatmap = method(comparison.heatmap)
+    compare = method(comparison.compare)
     overlap = method(comparison.overlap)
     upset = method(comparison.upset)
 
@@ -224,6 +235,8 @@ class LevelsAccessor(Accessor):
     rankings = method(rankings)
     rank_genes_groups = method(rank_genes_groups)
     save = method(store.save)
+    report = method(report)
+    to_excel = method(to_excel)
 
     @property
     def pl(self) -> LevelsPlots:

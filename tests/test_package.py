@@ -21,6 +21,7 @@ ROOMS = [
     ["genomics", "datasets"],
     ["downstream"],
     ["plotting"],
+    ["report"],
     ["binding"],
     ["accessors"],
     ["__init__", "cli", "__main__"],
@@ -59,7 +60,15 @@ def test_importing_loads_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert "tdfe_xr" in added
-    assert not {"matplotlib", "tensorly", "scipy.stats", "dask.array", "distributed"} & set(added)
+    assert not {
+        "matplotlib",
+        "jinja2",
+        "itables",
+        "tensorly",
+        "scipy.stats",
+        "dask.array",
+        "distributed",
+    } & set(added)
 
 
 @pytest.fixture

@@ -78,7 +78,7 @@ def gene_table(
     expression = expression or next(iter(layers))
     check_choice("expression", expression, layers)
     rna = layers.pop(expression)
-    genes = results.table(rna)
+    genes = results.table(rna, means=False)
     keys = [genes.index, *(genes[name] for name in genes if not pd.api.types.is_numeric_dtype(genes[name]))]
     keys = [without_versions(pd.Series(np.asarray(key, dtype=object)).astype("string")) for key in keys]
     columns = [by] if by else [schema.GENE_ID, schema.GENE]

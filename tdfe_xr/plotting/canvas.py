@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
 UP, DOWN, GREY, DARK = "#c8402f", "#2f6db0", "#b8b8b8", "#333333"
 SMALL = 8  # points
+ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0, "handletextpad": 0}
 _GRID = (400, 260)  # pixels over a cloud, each about the size of a marker's centre
 _FEW_NUMBERS = 8  # up to this many distinct numbers are shown as groups
 _MOST_KEYS = 20
@@ -156,21 +156,8 @@ def cloud(
 
 
 def name_points(ax: "Axes", points: np.ndarray, names: list[str]) -> None:
-    """Put each name at the first free place around its point. A name that finds none is left out."""
-    ax.autoscale_view()
-    # In points, less what a legend may yet take
-    size = np.array(ax.bbox.size) * 72 / ax.figure.dpi * (0.85, 1)
-    places = (ax.transScale + ax.transLimits).transform(points) * size
-    taken = [(x - 3, x + 3, y) for x, y in places]
-    for point, (x, y), name in zip(points, places, names, strict=True):
-        width = 0.6 * SMALL * len(name)
-        for dy, dx in product((0, 9, -9, 18, -18), (5, -5)):
-            left, level = x + (dx if dx > 0 else dx - width), y + dy
-            clear = all(abs(level - at) > SMALL or a > left + width or left > b for a, b, at in taken)
-            if clear and 0 < left < size[0] - width and 3 < level < size[1] - 3:
-                taken.append((left, left + width, level))
-                line = {"arrowstyle": "-", "lw": 0.4, "shrinkA": 0, "shrinkB": 1, "relpos": (dx < 0, 0.5)}
-                arrow = line if dy else None
-                text = ax.annotate(name, point, (dx, dy), textcoords="offset points", arrowprops=arrow)
-                text.set(ha="left" if dx > 0 else "right", va="center", fontsize=SMALL - 1)
-                break
+    """Name points, clear of every point and of each other. A name that finds no room is hidden."""
+    from tdfe_xr.plotting.names import Names  # it imports matplotlib
+
+    if names:
+        ax.add_artist(Names(ax, points, names))

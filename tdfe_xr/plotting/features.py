@@ -11,7 +11,7 @@ from tdfe_xr import schema
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DARK, DOWN, GREY, SMALL, UP, literal
 from tdfe_xr.steps.labelled.labels import column_of
-from tdfe_xr.steps.results import strongest_first
+from tdfe_xr.steps.results import strongest_rows
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
 
@@ -87,13 +87,18 @@ def feature_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, y: np.ndarray, pal
     ax.locator_params("x", nbins=6)
     if schema.SELECTED not in fit:
         return
-    lower, entry = reading.values(fit, schema.ZSCORE) < 0, state.after(fit, schema.SELECT)
+    lower = reading.values(fit, schema.ZSCORE) < 0
     canvas.cloud(ax, x, y, np.where(selected, pixels, -1), lower, [UP, DOWN])
-    total, down = np.count_nonzero(selected), np.count_nonzero(selected & lower)
-    keys = [(f"{total - down:,} up", UP), (f"{down:,} down", DOWN)]
+    selection_legend(ax, fit)
+
+
+def selection_legend(ax: "Axes", fit: xr.Dataset) -> None:
+    """Say above the axes how many features are selected."""
+    total, up = state.count(fit, schema.SELECTED), state.count_up(fit)
+    keys = [(f"{up:,} up", UP), (f"{total - up:,} down", DOWN)]
     keys = keys if reading.asked(fit)["n_directions"] == 1 else [(f"{total:,} selected", UP)]
-    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0, "handletextpad": 0}
-    canvas.legend(ax, [*keys, (f"FDR {entry['fdr']:g}", "none")], ncols=3, columnspacing=0.5, **place)
+    fdr = state.after(fit, schema.SELECT)["fdr"]
+    canvas.legend(ax, [*keys, (f"FDR {fdr:g}", "none")], ncols=3, columnspacing=0.5, **canvas.ABOVE)
 
 
 def strength_cloud(ax: "Axes", fit: xr.Dataset, x: np.ndarray, pale: Any = False) -> None:
@@ -115,7 +120,7 @@ def scale_strength(ax: "Axes", highest: float) -> None:
 def strongest(fit: xr.Dataset, n: int) -> np.ndarray:
     """The rows of the ``n`` strongest selected features."""
     rows = np.flatnonzero(reading.values(fit, schema.SELECTED))
-    return rows[strongest_first(reading.values(fit, schema.NEG_LOG10_P)[rows])[: max(n, 0)]]
+    return rows[strongest_rows(reading.values(fit, schema.NEG_LOG10_P)[rows], n)]
 
 
 def heatmap(

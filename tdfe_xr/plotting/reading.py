@@ -21,14 +21,16 @@ from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
 
 
-def asked(fit: xr.Dataset) -> dict[str, Any]:
-    """The record of `optimize_sd`, for a result that has features."""
+def asked(fit: xr.Dataset, needs_test: bool = True) -> dict[str, Any]:
+    """The record of `optimize_sd`, for a result that has features. One that is not needed may be empty."""
     state.after(fit, schema.DECOMPOSE)
     if schema.DATA not in fit:
         raise ValueError("This plot shows one layer. Choose it first, as in tree[name].tdfe.pl.")
     if not fit.variables[schema.DATA].size:
         raise ValueError("This result was cut to nothing, so there is nothing to plot.")
-    return state.after(fit, schema.OPTIMIZE_SD)
+    return (
+        state.after(fit, schema.OPTIMIZE_SD) if needs_test else state.params(fit).get(schema.OPTIMIZE_SD, {})
+    )
 
 
 def values(fit: xr.Dataset, name: str) -> np.ndarray:
@@ -93,9 +95,9 @@ def default_annotation(fit: xr.Dataset, table: pd.DataFrame) -> str | None:
     return next((str(name) for name in [*tested, *factors[::-1], *groupings] if name in table), None)
 
 
-def compared_samples(fit: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
+def compared_samples(fit: xr.Dataset, needs_test: bool = True) -> tuple[pd.DataFrame, np.ndarray]:
     """The annotations and the positions of the samples that are present, and inside ``within=``."""
-    within = asked(fit)["within"]
+    within = asked(fit, needs_test).get("within", {})
     table, used = design_table(fit[schema.DATA]), state.flat(fit, schema.PRESENT)
     for name, level in within.items():
         used = used & has_level(table[name], level)
@@ -111,8 +113,8 @@ def data_rows(fit: xr.Dataset, rows: np.ndarray | slice) -> np.ndarray:
 def feature_names(fit: xr.Dataset, rows: np.ndarray, label: str | None) -> list[str]:
     """The annotation ``label`` where there is one; otherwise the id, the position or the row number."""
     dim = state.dims_of(fit)[0]
-    # The statistic keeps the dimension, which may have no coordinate.
-    table = annotations(fit[[schema.SCORE]].isel({dim: rows}), [dim])
+    # The variable keeps the dimension, which may have no coordinate.
+    table = annotations(fit[[schema.HAS_SIGNAL]].isel({dim: rows}), [dim])
     names = pd.Series(convert.feature_names(table.set_axis(rows).copy(), dim))
     if label is not None:
         given = column_of(table, label, "feature").astype(object)

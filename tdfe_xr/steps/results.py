@@ -8,18 +8,22 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.engine import hosvd
-from tdfe_xr.messages import listing
+from tdfe_xr.messages import check_share, listing
 from tdfe_xr.methods.calibrated.null import count_standing_out
 from tdfe_xr.methods.choice import CONSTANT
 from tdfe_xr.steps.components.spectrum import explained_variance
 from tdfe_xr.steps.design.words import describe_question
-from tdfe_xr.steps.labelled.labels import annotations, sample_table, with_plain_coords
+from tdfe_xr.steps.labelled.labels import annotations, free_name, sample_table, with_plain_coords
+from tdfe_xr.steps.readout.groups import group_means
+from tdfe_xr.steps.readout.interval import effect_interval
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
 
 
-def table(fit: xr.Dataset, selected_only: bool = False) -> pd.DataFrame:
-    """The features' statistics and every annotation, strongest first.
+def table(
+    fit: xr.Dataset, selected_only: bool = False, *, confidence: float = 0.95, means: bool = True
+) -> pd.DataFrame:
+    """The features' statistics, the compared groups' means and every annotation, strongest first.
 
     Parameters
     ----------
@@ -27,6 +31,12 @@ def table(fit: xr.Dataset, selected_only: bool = False) -> pd.DataFrame:
         The result of `optimize_sd` or `select`.
     selected_only
         Give the selected features alone. The other rows are never built, which matters for a genome.
+    confidence
+        That of the interval from ``effect_low`` to ``effect_high``, which comes with ``effect_se``. It has
+        the degrees of freedom and the SD of the P value, and holds for each feature by itself.
+    means
+        Give each compared group's ``mean_<group>``, which reads the table's rows of the data once. They are
+        plain means of the `normalised` values, so log2 for abundances. A trend or a component has none.
 
     Returns
     -------
@@ -34,23 +44,40 @@ def table(fit: xr.Dataset, selected_only: bool = False) -> pd.DataFrame:
         Indexed by feature id, or by row number for data without ids. Untested features come last.
     """
     state.after(fit, schema.SELECT if selected_only else schema.OPTIMIZE_SD)
+    check_share("confidence", confidence)
     dim = state.dims_of(fit)[0]
-    names = [name for name in schema.STATISTICS if name in fit.data_vars]
+    names = [name for name in (*schema.STATISTICS, schema.EFFECT_DF) if name in fit.data_vars]
     features = with_plain_coords(fit[names].drop_vars(schema.DEPTH, errors="ignore"))
     rows = np.arange(fit.sizes[dim])
     if selected_only:
         rows = np.flatnonzero(fit.variables[schema.SELECTED].values)
         features = features.isel({dim: rows})
     features = features.compute()
-    statistics = pd.DataFrame({name: features.variables[name].values for name in names}, copy=False)
-    frame = pd.concat([statistics, annotations(features, [dim])], axis=1)
+    columns = {name: features.variables[name].values for name in names}
+    added = effect_interval(columns, state.after(fit, schema.OPTIMIZE_SD), confidence)
+    added |= group_means(fit, rows if selected_only else None) if means else {}
+    columns.pop(schema.EFFECT_DF, None)
+    notes = annotations(features, [dim])
+    for name, values in added.items():
+        columns[free_name(name, "group", {*columns, *notes})] = values
+    frame = pd.concat([pd.DataFrame(columns, copy=False), notes], axis=1)
     frame.index = pd.Index(frame.pop(dim) if dim in frame else rows, name=dim)
-    return frame.take(strongest_first(statistics[schema.NEG_LOG10_P].to_numpy()))
+    return frame.take(strongest_first(columns[schema.NEG_LOG10_P]))
 
 
 def strongest_first(strength: np.ndarray) -> np.ndarray:
     """Row numbers by falling strength, with NaN last and ties in their own order."""
     return np.argsort(-strength, kind="stable")
+
+
+def strongest_rows(strength: np.ndarray, n: int) -> np.ndarray:
+    """The first ``n`` of `strongest_first` that are not NaN, without sorting the others."""
+    some = strength[:: max(int(np.sqrt(len(strength) / max(n, 1))), 1)]
+    some = some[some == some]
+    # The n-th largest of any part is no larger than that of the whole.
+    floor = np.partition(some, -n)[-n] if 0 < n <= len(some) else -np.inf
+    rows = np.flatnonzero(strength >= floor)
+    return rows[strongest_first(strength[rows])[: max(n, 0)]]
 
 
 def subset(fit: xr.Dataset) -> xr.DataArray:
@@ -104,6 +131,11 @@ def summary(fit: xr.Dataset) -> "Summary":
     -------
     str
     """
+    return Summary("\n".join(f"{name + ':':<12}{text}" for name, text in summary_lines(fit).items()))
+
+
+def summary_lines(fit: xr.Dataset) -> dict[str, str]:
+    """The lines of `summary`, by their headings."""
     entry, recorded = state.after(fit, schema.DECOMPOSE), state.params(fit)
     dims = state.dims_of(fit)
     sizes = " x ".join(f"{fit.sizes[dim]:,} {dim}" for dim in dims)
@@ -139,11 +171,11 @@ def summary(fit: xr.Dataset) -> "Summary":
         selected = state.count(fit, schema.SELECTED)
         lines["Selected"] = f"{selected:,} at an FDR of {chosen['fdr']:g}"
         if asked and asked["n_directions"] == 1:
-            up = int(np.count_nonzero(fit[schema.SELECTED].values & (fit[schema.ZSCORE].values > 0)))
+            up = state.count_up(fit)
             lines["Selected"] += f" ({up:,} up, {selected - up:,} down)"
         if (outstanding := standing_out(fit)) is not None:
             lines["Stand out"] = f"{outstanding:,} of them, at the flattest SD (sd='flattest')"
-    return Summary("\n".join(f"{name + ':':<12}{text}" for name, text in lines.items()))
+    return lines
 
 
 def _describe_variance(fit: Fit, mode: str) -> str:

@@ -1,5 +1,6 @@
 """A tree's results across its layers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -14,25 +15,31 @@ from tdfe_xr.adapters.tree.layers import assemble, layers_of, one_layer, root_of
 from tdfe_xr.methods.significance import Settings
 from tdfe_xr.steps import results
 from tdfe_xr.steps.permutation import count_hits, question_of
+from tdfe_xr.steps.readout.normalised import normalised as normalised_layer
 from tdfe_xr.steps.stored import state
 
 
-def table(tree: xr.DataTree, selected_only: bool = False) -> pd.DataFrame:
+def table(
+    tree: xr.DataTree, selected_only: bool = False, *, confidence: float = 0.95, means: bool = True
+) -> pd.DataFrame:
     """One long table of every layer's features, strongest first.
 
     Parameters
     ----------
     tree
         After `optimize_sd` or `select`.
-    selected_only
-        Give the selected features alone.
+    selected_only, confidence, means
+        As for one array.
 
     Returns
     -------
     pandas.DataFrame
         Indexed by feature, with ``layer``, the statistics and the annotations of all layers.
     """
-    tables = {name: results.table(layer, selected_only) for name, layer in layers_of(tree).items()}
+    tables = {
+        name: results.table(layer, selected_only, confidence=confidence, means=means)
+        for name, layer in layers_of(tree).items()
+    }
     long = pd.concat([part for part in tables.values() if len(part)] or list(tables.values()))
     names = np.repeat(np.arange(len(tables)), list(map(len, tables.values())))
     long = long.rename(columns={schema.LAYER: f"{schema.FEATURE}_{schema.LAYER}"})
@@ -56,9 +63,32 @@ def subset(tree: xr.DataTree) -> xr.DataTree:
     xarray.DataTree
         One child a layer, holding ``data``.
     """
-    layers = {
-        name: results.subset(layer).to_dataset(name=schema.DATA) for name, layer in layers_of(tree).items()
-    }
+    return _of_data(tree, results.subset)
+
+
+def normalised(
+    tree: xr.DataTree, *, remove_covariates: bool = False, remove_hidden: bool = False
+) -> xr.DataTree:
+    """Each layer's values on the scale that they are compared on.
+
+    Parameters
+    ----------
+    tree
+        After `decompose`, or to remove anything, `optimize_sd`.
+    remove_covariates, remove_hidden
+        As for one array.
+
+    Returns
+    -------
+    xarray.DataTree
+        One child a layer, holding ``data``.
+    """
+    options = {"remove_covariates": remove_covariates, "remove_hidden": remove_hidden}
+    return _of_data(tree, partial(normalised_layer, **options))
+
+
+def _of_data(tree: xr.DataTree, data_of: Callable[[xr.Dataset], xr.DataArray]) -> xr.DataTree:
+    layers = {name: data_of(layer).to_dataset(name=schema.DATA) for name, layer in layers_of(tree).items()}
     if tree.attrs[schema.SHARED] == schema.SHARED_FEATURES:
         return assemble(xr.Dataset(), layers)
     root = root_of(tree)[[schema.PRESENT]]

@@ -17,8 +17,8 @@ from tdfe_xr.steps.stored.restore import restored
 class FitsByLevel(dict[Any, xr.Dataset]):
     """What `select_contrasts` and `select_within` give: ordinary results by key, which share the data.
 
-    Its ``.tdfe`` has ``table``, ``summary``, ``rankings``, ``enrich``, ``rank_genes_groups``, ``save``
-    and ``pl``.
+    Its ``.tdfe`` has ``table``, ``summary``, ``rankings``, ``enrich``, ``rank_genes_groups``, ``save``,
+    ``report``, ``to_excel`` and ``pl``.
 
     Attributes
     ----------
@@ -79,7 +79,7 @@ def summary(fits: FitsByLevel) -> pd.DataFrame:
             "selected": selected.sum(),
         }
         if asked["n_directions"] == 1:
-            up = np.count_nonzero(selected & (fit.variables[schema.ZSCORE].values > 0))
+            up = state.count_up(fit)
             rows[key] |= {"up": up, "down": selected.sum() - up}
         rows[key] |= {"sd": asked["sd"], "skipped": ""}
     rows |= {key: {"skipped": reason} for key, reason in fits.skipped.items()}

@@ -39,6 +39,13 @@ def count(fit: xr.Dataset, flag: str) -> int:
     return int(np.count_nonzero(fit.variables[flag].values))
 
 
+def count_up(fit: xr.Dataset) -> int:
+    """How many of the selected features have a positive score."""
+    return int(
+        np.count_nonzero(fit.variables[schema.SELECTED].values & (fit.variables[schema.ZSCORE].values > 0))
+    )
+
+
 def is_cut(fit: xr.Dataset) -> tuple[bool, bool]:
     """Whether the features, and whether the samples, are no longer as many as were decomposed."""
     shape, now = after(fit, schema.DECOMPOSE)["shape"], list(fit.variables[schema.DATA].shape)

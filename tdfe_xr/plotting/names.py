@@ -1,0 +1,99 @@
+"""Names of points, placed each time the axes are drawn, when their final size is known."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
+
+from tdfe_xr.plotting.canvas import SMALL
+
+# Lengths are in points. A name is tried on rings around its point, from the nearest outward.
+_RINGS = np.array([4, 6, 9, 13, 18, 24, 31, 39, 48, 58, 70, 84, 100])
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_GAP = 1.0
+_NEAR = 6  # up to here a name needs no line to its point
+_ALONG = np.linspace(0.05, 0.95, 40)[:, None, None]  # where a line is checked for crossings
+
+
+class Names(Artist):
+    """Draws nothing itself. It comes before the names, and moves each to the nearest free place."""
+
+    def __init__(self, ax: Axes, points: np.ndarray, names: list[str]) -> None:
+        super().__init__()
+        self.set(zorder=0, in_layout=False)
+        self._ax = ax
+        line = {"arrowstyle": "-", "lw": 0.4, "shrinkA": 0, "shrinkB": 1.5, "patchA": None}
+        style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": SMALL - 1, "in_layout": False}
+        self._texts = [
+            ax.annotate(name, point, (0, 0), textcoords="offset points", arrowprops=line, **style)
+            for point, name in zip(points, names, strict=True)
+        ]
+
+    def draw(self, renderer: Any) -> None:
+        ax, scale = self._ax, renderer.points_to_pixels(1.0)
+
+        def placed(points: Any) -> np.ndarray:
+            return (ax.transData.transform(points) - ax.bbox.min) / scale
+
+        taken = np.zeros(np.maximum(ax.bbox.size / scale, 1).astype(int), bool)
+        for dots in ax.collections:
+            if isinstance(dots, PathCollection):
+                _mark_dots(taken, placed(dots.get_offsets()), np.sqrt(dots.get_sizes().max()) / 2)
+        written = np.zeros_like(taken)
+        for text in self._texts:
+            shape = renderer.get_text_width_height_descent
+            plain = text.get_text().replace(r"\$", "$")
+            width, height = (
+                shape(part, text.get_fontproperties(), False)[at] for at, part in enumerate((plain, "(Ég"))
+            )
+            half, point = np.array([width, height]) / scale / 2, placed([text.xy])[0]
+            found = _nearest_room(taken, written, point, half + _GAP) if np.isfinite(point).all() else None
+            text.set_visible(found is not None)
+            if found is None or text.arrow_patch is None:
+                continue
+            centre, end = found
+            text.xyann = tuple(centre - point)
+            text.arrowprops["relpos"] = tuple(np.clip((end - centre) / half / 2 + 0.5, 0, 1))  # type: ignore[index]
+            text.arrow_patch.set_visible(np.hypot(*(end - point)) > _NEAR + 0.1)
+            (left, low), (right, high) = (
+                np.floor(centre - half).astype(int),
+                np.ceil(centre + half).astype(int),
+            )
+            taken[left:right, low:high] = written[left:right, low:high] = True
+            for grid in (taken, written):
+                _mark_dots(grid, point + _ALONG[:, 0] * (end - point), 0)
+
+
+def _cells(grid: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(np.moveaxis(np.clip(np.floor(places), 0, np.array(grid.shape) - 1).astype(int), -1, 0))
+
+
+def _mark_dots(grid: np.ndarray, centres: np.ndarray, radius: float) -> None:
+    centres = centres[((centres > -radius) & (centres < np.array(grid.shape) + radius)).all(axis=1)]
+    steps = np.linspace(-radius, radius, int(np.ceil(2 * radius)) + 1)
+    for offset in np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2):
+        grid[_cells(grid, centres + offset)] = True
+
+
+def _nearest_room(
+    taken: np.ndarray, written: np.ndarray, point: np.ndarray, half: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The centre of a free box, and the place on its edge that faces the point."""
+    ways = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_RINGS), 1))
+    reach = np.repeat(_RINGS, len(_ANGLES))
+    ends = point + ways * reach[:, None]
+    centres = ends + np.clip(2 * ways, -1, 1) * half
+    low, high = np.floor(centres - half).astype(int), np.ceil(centres + half).astype(int)
+    inside = ((low >= 0) & (high <= taken.shape)).all(axis=1)
+    (left, bottom), (right, top) = (np.clip(corner, 0, taken.shape).T for corner in (low, high))
+    sums = np.pad(taken, (1, 0)).cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)
+    free = inside & (sums[right, top] - sums[left, top] - sums[right, bottom] + sums[left, bottom] == 0)
+    if not free.any():
+        return None
+    # Beside the point reads best, and a line should keep off the other names, their lines and the points.
+    line = _cells(taken, point + _ALONG * (ends - point))
+    cost = reach * (1 + taken[line].mean(axis=0)) + np.abs(ways[:, 1]) + 60 * written[line][4:].any(axis=0)
+    best = np.argmin(np.where(free, cost, np.inf))
+    return centres[best], ends[best]
