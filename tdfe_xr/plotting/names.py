@@ -5,29 +5,30 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.transforms import IdentityTransform
 
-from tdfe_xr.plotting.canvas import SMALL
+from tdfe_xr.plotting.canvas import DARK, SMALL
 
 # Lengths are in points. A name is tried on rings around its point, from the nearest outward.
 _RINGS = np.array([4, 6, 9, 13, 18, 24, 31, 39, 48, 58, 70, 84, 100])
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _GAP = 1.0
+_LINE = 1.2  # the height of a name, in font sizes
 _NEAR = 6  # up to here a name needs no line to its point
 _ALONG = np.linspace(0.05, 0.95, 40)[:, None, None]  # where a line is checked for crossings
 
 
 class Names(Artist):
-    """Draws nothing itself. It comes before the names, and moves each to the nearest free place."""
+    """Comes before the names, moves each to the nearest free place, and draws any line to its point."""
 
     def __init__(self, ax: Axes, points: np.ndarray, names: list[str]) -> None:
         super().__init__()
-        self.set(zorder=0, in_layout=False)
+        self.set(zorder=2.5, in_layout=False)
         self._ax = ax
-        line = {"arrowstyle": "-", "lw": 0.4, "shrinkA": 0, "shrinkB": 1.5, "patchA": None}
         style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": SMALL - 1, "in_layout": False}
         self._texts = [
-            ax.annotate(name, point, (0, 0), textcoords="offset points", arrowprops=line, **style)
+            ax.annotate(name, point, (0, 0), textcoords="offset points", **style)
             for point, name in zip(points, names, strict=True)
         ]
 
@@ -41,22 +42,19 @@ class Names(Artist):
         for dots in ax.collections:
             if isinstance(dots, PathCollection):
                 _mark_dots(taken, placed(dots.get_offsets()), np.sqrt(dots.get_sizes().max()) / 2)
-        written = np.zeros_like(taken)
+        written, lines = np.zeros_like(taken), []
         for text in self._texts:
-            shape = renderer.get_text_width_height_descent
-            plain = text.get_text().replace(r"\$", "$")
-            width, height = (
-                shape(part, text.get_fontproperties(), False)[at] for at, part in enumerate((plain, "(Ég"))
-            )
-            half, point = np.array([width, height]) / scale / 2, placed([text.xy])[0]
+            plain, font = text.get_text().replace(r"\$", "$"), text.get_fontproperties()
+            width = renderer.get_text_width_height_descent(plain, font, False)[0]
+            half, point = np.array([width / scale, _LINE * font.get_size()]) / 2, placed([text.xy])[0]
             found = _nearest_room(taken, written, point, half + _GAP) if np.isfinite(point).all() else None
             text.set_visible(found is not None)
-            if found is None or text.arrow_patch is None:
+            if found is None:
                 continue
             centre, end = found
             text.xyann = tuple(centre - point)
-            text.arrowprops["relpos"] = tuple(np.clip((end - centre) / half / 2 + 0.5, 0, 1))  # type: ignore[index]
-            text.arrow_patch.set_visible(np.hypot(*(end - point)) > _NEAR + 0.1)
+            if np.hypot(*(end - point)) > _NEAR + 0.1:
+                lines.append(np.array([point, end]) * scale + ax.bbox.min)
             (left, low), (right, high) = (
                 np.floor(centre - half).astype(int),
                 np.ceil(centre + half).astype(int),
@@ -64,6 +62,9 @@ class Names(Artist):
             taken[left:right, low:high] = written[left:right, low:high] = True
             for grid in (taken, written):
                 _mark_dots(grid, point + _ALONG[:, 0] * (end - point), 0)
+        drawn = LineCollection(lines, colors=DARK, linewidths=0.4, transform=IdentityTransform())
+        drawn.set_figure(ax.figure)
+        drawn.draw(renderer)
 
 
 def _cells(grid: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:

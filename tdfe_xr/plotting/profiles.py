@@ -174,7 +174,7 @@ def _draw(
         slot /= count.max()
         step = -(-len(ticks) // _MOST_TICKS)
         texts = [literal(text, 22) for text, _ in ticks][::step]
-        slant = (
+        slant: dict[str, Any] = (
             {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, texts)) > 26 else {}
         )
         ax.set_xticks(range(0, len(ticks), step), texts, **slant)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _DPI = 130
@@ -72,9 +71,9 @@ def page(draw: Callable[["Figure"], Any], size: tuple[float, float], caption: st
     return Picture(base64.b64encode(stream.getvalue()).decode(), round(size[0] * _CSS_PIXELS), caption)
 
 
-def picture(draw: Callable[["Axes"], Any], caption: str, size: tuple[float, float] = (6.2, 4.4)) -> Picture:
-    """`page` for a plot on one pair of axes."""
-    return page(lambda figure: draw(figure.subplots()), size, caption)
+def picture(draw: Callable[..., Any], caption: str, size: tuple[float, float] = (6.2, 4.4)) -> Picture:
+    """`page` for a plot on the axes that it takes as ``ax``."""
+    return page(lambda figure: draw(ax=figure.subplots()), size, caption)
 
 
 def table(heading: str, caption: str, frame: pd.DataFrame) -> Table:

@@ -17,6 +17,7 @@ from tdfe_xr.report import blocks, quality
 from tdfe_xr.report.blocks import Block, Text
 from tdfe_xr.report.quality import DISTANCE, FLAGS, Quality
 from tdfe_xr.steps.labelled.labels import sample_table
+from tdfe_xr.steps.labelled.roles import names_ids
 from tdfe_xr.steps.stored.fit import Fit
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 24
 _MOST_SAMPLE_ROWS = 5000
-_MOST_COLOURINGS = 3
+_MOST_COLOURINGS, _MOST_COLOURS = 3, 8
 
 
 def samples(fit: Fit, judged: Quality, design: Sequence[str]) -> list[Block]:
@@ -55,12 +56,10 @@ def samples(fit: Fit, judged: Quality, design: Sequence[str]) -> list[Block]:
         )
     if DISTANCE in table:
         caption = (
-            "Each sample's distance to its nearest samples, where 1 is typical. An outlier lies "
-            "above the line, "
-            "and well beyond the spread of the others."
+            "Each sample's distance to its nearest samples. 1 is typical, and one above the line is flagged."
         )
         shown.append(
-            blocks.picture(partial(_by_sample, table, DISTANCE, quality.FAR, column), caption, (6.2, 3.6))
+            blocks.picture(partial(_by_sample, table, DISTANCE, judged.farthest, column), caption, (6.2, 3.6))
         )
     known = known.drop(columns=[schema.SAMPLE], errors="ignore")
     first = [name for name in design if name in known]
@@ -73,7 +72,9 @@ def samples(fit: Fit, judged: Quality, design: Sequence[str]) -> list[Block]:
     return [*shown, blocks.table("Samples", caption, frame)]
 
 
-def _by_sample(table: pd.DataFrame, measure: str, limit: float, column: pd.Series | None, ax: "Axes") -> None:
+def _by_sample(
+    table: pd.DataFrame, measure: str, limit: float, column: pd.Series | None, *, ax: "Axes"
+) -> None:
     order = np.arange(len(table)) if column is None else np.argsort(canvas.groups(column)[0], kind="stable")
     table, x = table.iloc[order], np.arange(len(table))
     y, names = table[measure].to_numpy(float), [literal(name, 20) for name in table.index]
@@ -99,9 +100,18 @@ def _by_sample(table: pd.DataFrame, measure: str, limit: float, column: pd.Serie
 def components(fit: xr.Dataset, design: Sequence[str], table: pd.DataFrame | None) -> list[Block]:
     """The samples on the components, what those explain, and the ``table`` that `components` gave."""
     shown: list[Block] = []
-    for name in [*design[:_MOST_COLOURINGS]] or [None]:
+    # Many donors would need more colours than the eye tells apart.
+    few = [
+        name
+        for name in design
+        if name not in fit.coords
+        or not names_ids(name)
+        or pd.Series(fit[name].values.ravel()).nunique() <= _MOST_COLOURS
+    ]
+    colourings: list[str | None] = [*(few or design)[:_MOST_COLOURINGS]]
+    for name in colourings or [None]:
         caption = "The samples on the first two components that vary" + (f", by {name}." if name else ".")
-        shown.append(blocks.picture(lambda ax, by=name: decomposition.samples(fit, by, ax=ax), caption))  # type: ignore[misc]
+        shown.append(blocks.picture(partial(decomposition.samples, fit, name), caption))
     caption = "The share of the variation that each component explains."
     if schema.DATA in fit and not Fit(fit).entry["centred_features"]:
         caption += " The first is usually the profile that all samples share, which explains none of it."
@@ -119,4 +129,9 @@ def components(fit: xr.Dataset, design: Sequence[str], table: pd.DataFrame | Non
         "that follows "
         "nothing in the design may be a batch. Stability is 1 if resampling the donors does not change it."
     )
+    if "mode" in best and best["mode"].nunique() > 1:
+        caption += (
+            " Each mode has components of its own, and their variance is a share of that along the mode."
+        )
+    names["above_noise"] = "above noise"
     return [*shown, blocks.table("Components", caption, best.rename(columns=names))]

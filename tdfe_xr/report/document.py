@@ -115,7 +115,7 @@ def report(
             sections.append(Section(each.name, own))
     sections.append(Section("Methods", methods([each.fit for each in named], bool(enriched), found.values())))
     questions = list(dict.fromkeys(question_name(each.fit) for each in named))
-    title = title or (questions[0] if len(questions) == 1 else f"{len(named)} results")
+    title = title or (questions[0] if len(questions) == 1 else _common_title(named))
     text = _rendered(title=title, lead=_lead(named), notes=notes, flags=flags, sections=sections)
     with staged(target) as new:
         new.write_text(text, "utf-8", "replace")
@@ -130,7 +130,11 @@ def _enriched(sets: Any, label: str | None, each: Named) -> pd.DataFrame:
             pd.Index(each.fit[name].values).astype(str).str.upper().isin(members).sum() for name in (dim, by)
         )
         by = by if names > ids else None
-    return enrich(each.fit, sets, by)
+    try:
+        return enrich(each.fit, sets, by)
+    except ValueError as error:
+        error.args = (error.args[0].replace("by=", "label="),)  # as the option is called here
+        raise
 
 
 def _regions(named: list[Named], given: Any) -> dict[int, pd.DataFrame]:
@@ -179,6 +183,11 @@ def _warnings(subject: Subject, named: list[Named]) -> list[str]:
     return notes + [f"{label_of(key)!r} could not be tested. {why}" for key, why in skipped.items()]
 
 
+def _common_title(named: list[Named]) -> str:
+    tested = {state.after(each.fit, schema.OPTIMIZE_SD).get("tested_term") or "components" for each in named}
+    return f"{len(named)} tests" + f" of {' and '.join(sorted(tested))}" * (len(tested) <= 3)
+
+
 def _lead(named: list[Named]) -> str:
     if len(named) > 1:
         having = sum(state.count(each.fit, schema.SELECTED) > 0 for each in named)
@@ -199,6 +208,7 @@ def _of_the_data(
     """The sections on each set of data, each result's excerpt, and the samples' flags."""
     sections, shown, flags = [], dict[int, Excerpt](), []
     is_tree = isinstance(subject, xr.DataTree)
+    is_joint = isinstance(subject, xr.DataTree) and subject.attrs[schema.SHARED] == schema.SHARED_SAMPLES
     design: list[str] = []
     for source in dict.fromkeys(each.source for each in named):
         fits = {at: each.fit for at, each in enumerate(named) if each.source == source}
@@ -210,13 +220,13 @@ def _of_the_data(
         flags += [f"{name}{suffix}: {flag}." for name, flag in judged.table[FLAGS].items() if flag]
         of_data = findings.facts(first.dataset)[0]
         sections.append(Section(f"Samples{suffix}", [of_data, *data.samples(first, judged, design)]))
-        if not (is_tree and subject.attrs[schema.SHARED] == schema.SHARED_SAMPLES):
+        if not is_joint:
             # On an excerpt, it leaves out whether a component exceeds noise, which takes a pass.
             basis = first.dataset if len(first.x) <= _LONG else own[0].strongest
             has_vectors = not is_tree and schema.vectors(first.unit_mode) in basis
             table = components(basis, resamples=30) if has_vectors else None
             sections.append(Section(f"Components{suffix}", data.components(first.dataset, design, table)))
-    if isinstance(subject, xr.DataTree) and subject.attrs[schema.SHARED] == schema.SHARED_SAMPLES:
+    if is_joint and isinstance(subject, xr.DataTree):
         root = root_of(subject)
         table = tree_components.components(subject, resamples=30)
         joint = data.components(root, [name for name in design if name in root.coords], table)
@@ -243,7 +253,10 @@ def _side_by_side(subject: Subject, named: list[Named], labels: list[str | None]
     if len(fits) < 2 or len({each.source for each in named}) > 1 or len(named[0].fit[schema.DATA]) > _LONG:
         return found
     caption = "Features that two results both select."
-    found.append(blocks.picture(lambda ax: comparison.overlap(fits, ax=ax), caption, (6.2, max(height, 4.4))))
+    if len(fits) > 2:
+        found.append(
+            blocks.picture(lambda ax: comparison.overlap(fits, ax=ax), caption, (6.2, max(height, 4.4)))
+        )
     caption = "The effects of each result's strongest features, in every result."
     found.append(blocks.picture(lambda ax: comparison.heatmap(fits, labels[0], ax=ax), caption, (6.2, 7)))
     if len(fits) == 2:

@@ -7,8 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import Tile, scattered
-from tdfe_xr.steps.readout.values import picked
+from tdfe_xr.engine.blocks import Columns, Tile, scan, scattered
 from tdfe_xr.steps.results import strongest_rows
 from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
@@ -25,8 +24,15 @@ class Excerpt(NamedTuple):
     plotted: xr.Dataset
 
 
-def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Tile]:
-    """For results of the same data: each one's excerpt, and scattered rows to judge the samples by."""
+class Survey(NamedTuple):
+    """Scattered rows to judge the samples by, and for abundances each sample's total over all rows."""
+
+    tile: Tile
+    totals: np.ndarray | None
+
+
+def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Survey]:
+    """For results of the same data: each one's excerpt, and the survey."""
     first = Fit(fits[0])
     if not any(state.is_cut(first.dataset)):
         marks.check_values(first)
@@ -36,7 +42,8 @@ def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Ti
     tops = [strongest_rows(strength, max(n_rows, MOST_PLOTTED // 2)) for strength in strengths]
     listed = [np.sort(top[: max(n_rows, _FEWEST_READ)]) for top in tops]
     rows = np.unique(np.concatenate([survey, *listed]))
-    tile = picked(first, rows)
+    is_summed = first.transform.takes_logs and not state.is_cut(first.dataset)[0]
+    totals, _, tile = scan(state.rows_of(first.x), _totals if is_summed else None, pick=rows)
 
     def part(wanted: np.ndarray) -> Tile:
         places = np.searchsorted(rows, wanted)
@@ -48,7 +55,12 @@ def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Ti
         plotted = _cut(fit, dim, shown)
         strongest = _with_data(plotted.isel({dim: np.searchsorted(shown, own)}), part(own))
         found.append(Excerpt(strongest, plotted))
-    return found, part(survey)
+    return found, Survey(part(survey), totals)
+
+
+def _totals(tile: Tile, out: Columns) -> np.ndarray:
+    totals = np.ones(len(tile.values)) @ tile.values
+    return np.nansum(tile.values, axis=0, dtype=float) if np.isnan(totals).any() else totals
 
 
 def _cut(fit: xr.Dataset, dim: str, rows: np.ndarray) -> xr.Dataset:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LABELS = ("symbol", "gene_symbol", "gene_symbols", "gene_name", "genename", "hgnc_symbol", "gene", "name")
-_OF_THE_DATA = ("Method", "Data", "Transform", "Absent", "Found in", "Rotation", "Variance")
+_OF_THE_DATA = ("Method", "Data", "Transform", "Absent", "Found in", "Rotation")
 _LEFT_OUT = (schema.SCORE, schema.ZSCORE, schema.NEG_LOG10_P, schema.TESTED, schema.EFFECT_SE)
 _MOST_ANNOTATIONS = 12
 _MOST_EXTRA_ROWS = 1000  # gene sets or regions
@@ -35,6 +35,7 @@ def facts(fit: xr.Dataset) -> tuple[Facts, Facts]:
     lines = {
         name: " ".join(text.replace("\n", "; ").split()) for name, text in results.summary_lines(fit).items()
     }
+    lines.pop("Variance", None)  # the components have a section
     of_data = {name: lines.pop(name) for name in _OF_THE_DATA if name in lines}
     if (groups := compared_groups(Fit(fit))) is not None:
         sizes = "; ".join(f"{name} ({size})" for name, size in groups.value_counts(sort=False).items())
@@ -69,13 +70,16 @@ def plots(fit: xr.Dataset, excerpt: Excerpt, label: str | None) -> list[Block]:
     volcano = partial(features.volcano, label=label, n=12)
     shown: list[Block] = [
         blocks.picture(
-            partial(cloud, volcano), "Evidence against effect. Selected features are in colour." + part
+            partial(cloud, volcano),
+            "Volcano plot: each feature's effect and its P value. Selected features are in colour." + part,
         ),
-        blocks.picture(partial(cloud, features.ma), "Effect against mean signal." + part),
+        blocks.picture(
+            partial(cloud, features.ma), "MA plot: each feature's mean signal and its effect." + part
+        ),
     ]
     if set(schema.POSITION) <= set(fit.coords) and pd.notna(plotted[schema.START].values).any():
         shown.append(
-            blocks.picture(partial(cloud, genome.manhattan), "Evidence along the genome." + part, (12.6, 3.6))
+            blocks.picture(partial(cloud, genome.manhattan), "P values along the genome." + part, (12.6, 3.6))
         )
     if not len(strongest[schema.DATA]):
         return shown
@@ -89,7 +93,8 @@ def plots(fit: xr.Dataset, excerpt: Excerpt, label: str | None) -> list[Block]:
         caption = "The strongest selected features, each scaled to its own mean and spread."
         shown.append(blocks.picture(partial(_heatmap, strongest, label), caption, (6.2, 5.8)))
     caption = (
-        "The fit of the null distribution. The histogram should be about flat, but for its last bins, which "
+        "The fit of the null distribution. The blue histogram should be about flat, but for its last "
+        "bins, which "
         "hold the features that differ."
     )
     return [
@@ -128,8 +133,9 @@ def feature_table(fit: xr.Dataset, excerpt: Excerpt, label: str | None, n_rows: 
     words.append(f"Effect: {reading.effect_label(fit).lower()}.")
     if schema.EFFECT_LOW in frame:
         words.append("effect_low and effect_high bound its 95% confidence interval.")
-    scale = "log2(normalised value + 1)" if Fit(fit).transform.takes_logs else "the values"
-    words.append(f"Means are of {scale}. padj is the P value adjusted for the false discovery rate.")
+    if Fit(fit).transform.takes_logs:
+        words.append("Means are of log2(normalised value + 1).")
+    words.append("padj is the P value adjusted for the false discovery rate.")
     if later[_MOST_ANNOTATIONS:]:
         words.append(f"{len(later) - _MOST_ANNOTATIONS} more annotations are left out.")
     return blocks.table(
@@ -146,7 +152,7 @@ def gene_sets(fit: xr.Dataset, table: pd.DataFrame, plotted: bool) -> list[Block
     found: list[Block] = [blocks.table("Gene sets", caption, shown.reset_index())]
     if plotted:
         draw = partial(enrichment.enrichment, fit, table)
-        found.append(blocks.picture(lambda ax: draw(ax=ax), "The most over-represented gene sets.", (9, 4.4)))
+        found.append(blocks.picture(draw, "The most over-represented gene sets.", (9, 4.4)))
     return found
 
 
@@ -158,7 +164,7 @@ def regions(fit: xr.Dataset, table: pd.DataFrame, plotted: bool) -> list[Block]:
     found: list[Block] = [blocks.table("Regions", caption, table.head(_MOST_EXTRA_ROWS))]
     for at in np.arange(min(len(table), 2 * plotted)):
         draw = partial(genome.region, fit, table.iloc[at])
-        found.append(blocks.picture(lambda ax, draw=draw: draw(ax=ax), f"Region {at + 1}, shaded."))  # type: ignore[misc]
+        found.append(blocks.picture(draw, f"Region {at + 1}, shaded."))
     return found
 
 

@@ -11,6 +11,7 @@ from tdfe_xr import schema
 from tdfe_xr.methods.significance import FLATTEST
 from tdfe_xr.methods.transform import BACKGROUND, GIVEN, RATIOS
 from tdfe_xr.report.blocks import Block, Facts, Text
+from tdfe_xr.report.subject import question_name
 from tdfe_xr.steps.stored import state
 
 _REFERENCES = {
@@ -36,6 +37,7 @@ _REFERENCES = {
     "Wedderburn 1974": "Quasi-likelihood functions, generalized linear models, and the Gauss-Newton method. "
     "Biometrika 61, 439-447.",
 }
+_MOST_NAMED = 8
 _FACTORS = {
     RATIOS: "size factors (medians of ratios)",
     BACKGROUND: "size factors (totals of the background)",
@@ -56,6 +58,8 @@ def methods(fits: Sequence[xr.Dataset], has_gene_sets: bool, region_tables: Iter
         sentences += [
             sentence for fit in fits for sentence in describe(fit, state.after(fit, schema.OPTIMIZE_SD))
         ]
+    if len(tests := [f"'{name}'" for name in dict.fromkeys(map(question_name, fits))]) <= _MOST_NAMED:
+        sentences.append(f"The {'tests were' if tests[1:] else 'test was'} of {', '.join(tests)}.")
     if has_gene_sets:
         sentences.append(
             "Gene sets were tested for over-representation among the selected genes, against the "
@@ -116,7 +120,7 @@ def _model(fit: xr.Dataset, asked: dict[str, Any]) -> Iterable[str]:
             if schema.DEPTH in fit.coords
             else "Methylation levels were tested as M-values, and effects are differences in level."
         )
-    terms = f" ({' + '.join(asked['terms'])})" if asked.get("terms") else ""
+    terms = f" of {' + '.join(asked['terms'])}," if asked.get("terms") else ""
     along = " along the chosen component" * (not asked.get("tested_term") and not asked["contrast"])
     statistic = "t" if asked["n_directions"] == 1 else "F"
     yield (

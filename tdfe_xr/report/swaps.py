@@ -16,10 +16,11 @@ _WITHIN_OTHER = -0.4  # of that median
 _FAR = 4.5  # standard deviations
 
 
-def likely_swaps(gram: np.ndarray, groups: np.ndarray) -> dict[int, int] | None:
+def likely_swaps(gram: np.ndarray, groups: np.ndarray, suspects: np.ndarray) -> dict[int, int] | None:
     """The group that each doubtful sample looks like; None if the groups are too alike to tell.
 
-    ``gram`` holds the products of the samples' centred values. Groups are numbered from 0.
+    ``gram`` holds the products of the samples' centred values. Groups are numbered from 0. In a group of two,
+    either sample could be the wrong one, so ``suspects`` are set aside first.
     """
     size = len(groups)
     labels = np.eye(groups.max() + 1)[groups]
@@ -34,7 +35,7 @@ def likely_swaps(gram: np.ndarray, groups: np.ndarray) -> dict[int, int] | None:
         judged = kept & (np.bincount(groups, kept)[groups] > 1)  # a sample alone has none to be like
         if 2 * judged.sum() < size:
             return None
-        worst = np.argmin(np.where(judged, margins, np.inf))
+        worst = np.argmin(np.where(judged, margins - 10 * (suspects & (margins <= 0)), np.inf))
         if margins[worst] > 0:
             break
         inverse -= np.outer(inverse[worst], inverse[worst]) / inverse[worst, worst]

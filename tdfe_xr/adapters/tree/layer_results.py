@@ -83,8 +83,9 @@ def normalised(
     xarray.DataTree
         One child a layer, holding ``data``.
     """
-    options = {"remove_covariates": remove_covariates, "remove_hidden": remove_hidden}
-    return _of_data(tree, partial(normalised_layer, **options))
+    return _of_data(
+        tree, partial(normalised_layer, remove_covariates=remove_covariates, remove_hidden=remove_hidden)
+    )
 
 
 def _of_data(tree: xr.DataTree, data_of: Callable[[xr.Dataset], xr.DataArray]) -> xr.DataTree:

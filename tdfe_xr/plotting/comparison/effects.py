@@ -152,7 +152,8 @@ def compare(
     if len(pair := chosen_fits(fits, keys)) != 2:
         raise ValueError(f"This plot compares two results. Name them in keys=, from: {listing(fits)}.")
     first, second = pair.values()
-    _, *rows = np.intersect1d(*common_rows([first, second]), assume_unique=True, return_indices=True)
+    numbers = common_rows([first, second])
+    _, *rows = np.intersect1d(numbers[0], numbers[1], assume_unique=True, return_indices=True)
 
     def both(name: str) -> list[np.ndarray]:
         return [reading.values(fit, name)[own] for fit, own in zip(pair.values(), rows, strict=True)]

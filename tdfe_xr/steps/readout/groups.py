@@ -46,7 +46,7 @@ def compared_groups(fit: Fit) -> pd.Series | None:
         return None
     asked = state.after(fit.dataset, schema.OPTIMIZE_SD)
     alone = {
-        part[0]: part[1] for part in (asked["contrast"], asked.get("interaction")) if len(part or ()) == 2
+        part[0]: part[1] for part in (asked["contrast"], asked.get("interaction")) if part and len(part) == 2
     }
     names = [name for factor in reading.tested for name in factor.annotations]
     parts = [_labels(reading.table[name], alone.get(name)) for name in names]
