@@ -15,7 +15,7 @@ from common import DATA, chain, in_fresh_process, lazy_gaussian, peak_gib, show
 
 import tdfe_xr as tx
 from tdfe_xr.engine.blocks import Tile
-from tdfe_xr.report.excerpt import Survey
+from tdfe_xr.report.excerpt import Survey, survey_rows
 from tdfe_xr.report.quality import FLAGS, quality
 from tdfe_xr.steps.stored.fit import Fit
 
@@ -59,14 +59,14 @@ def genome(features):
         show(f"{features:,} sites x 16", [in_fresh_process(__file__, "measure", folder)])
 
 
-def swaps():
-    rows, rng = [], np.random.default_rng(1000)
+def swaps(seed=1000):
+    rows, rng = [], np.random.default_rng(seed)
     for name, (file, design) in COHORTS.items():
         x = tx.read_table(DATA / name / file, samples=DATA / name / "samples.tsv")
         fit = Fit(x.tdfe.decompose())
         survey, known = (
             Survey(
-                Tile(x.values[fit.decomposed]),
+                Tile(x.values[survey_rows(fit)]),
                 np.nansum(x.values, axis=0) if fit.transform.takes_logs else None,
             ),
             fit.table.copy(),

@@ -179,7 +179,7 @@ def _draw(
         )
         ax.set_xticks(range(0, len(ticks), step), texts, **slant)
         ax.set_xlim(-0.6, len(ticks) - 0.4)
-    colours, points = to_rgba_array([colour for _, colour in keys]), points.dropna()
+    colours, points = to_rgba_array([colour for _, colour in keys]), points.dropna().copy()
     means = points.groupby(["shade", "x"], as_index=False)["y"].mean()
     if not is_scale and len(means) < len(points):
         ax.hlines(means["y"], means["x"] - 0.4 * slot, means["x"] + 0.4 * slot, color=DARK, lw=1.4, zorder=4)

@@ -35,6 +35,7 @@ from tdfe_xr.steps.stored.fit import Fit
 from tdfe_xr.steps.stored.warned import warnings_of
 
 _MOST_ROWS, _ALL_ROWS, _FEWEST_ROWS = 25_000, 40_000, 100  # in one table, and in all of them
+_ROWS_OF_LONG = 5000  # no table could list a useful share of them
 _MOST_DRAWN = 12  # results that have plots of their own
 _MOST_FLAGS = 12
 _LONG = 10 * MOST_PLOTTED  # features, beyond which nothing may cost another pass
@@ -72,12 +73,15 @@ def report(
     label
         The feature annotation that names the genes; by default, one that is called as symbols are.
     max_rows
-        The most rows in a result's table. By default 25,000, and 40,000 in all of them together.
+        The most rows in a result's table. By default 25,000, or 5,000 of over a million features, and
+        40,000 in all tables together.
     overwrite
         False refuses to replace a file.
     """
     target, named = checked_path(path, (".html", ".htm"), overwrite), results_of(fit, schema.SELECT)
     n_rows = int(np.clip(_ALL_ROWS // len(named), _FEWEST_ROWS, _MOST_ROWS)) if max_rows is None else max_rows
+    if max_rows is None and max(len(each.fit[schema.DATA]) for each in named) > _LONG:
+        n_rows = min(n_rows, _ROWS_OF_LONG)
     check_count("max_rows", n_rows)
     for each in named:
         state.check_all_samples(each.fit)

@@ -13,7 +13,8 @@ from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
 
 MOST_PLOTTED = 100_000  # scattered features in a cloud, beside the strongest
-_SURVEY_VALUES, _SURVEY_ROWS = 2**21, (4096, 2**17)
+_SURVEY_VALUES, _SURVEY_ROWS = 2**23, (1024, 2**16)
+_STRONGEST_PLOTTED = 20_000
 _FEWEST_READ = 40  # for the heatmap
 
 
@@ -37,9 +38,9 @@ def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Su
     if not any(state.is_cut(first.dataset)):
         marks.check_values(first)
     size, dim = len(first.x), str(first.x.dims[0])
-    survey = scattered(size, int(np.clip(_SURVEY_VALUES // len(first.present), *_SURVEY_ROWS)))
+    survey = survey_rows(first)
     strengths = (fit.variables[schema.NEG_LOG10_P].values for fit in fits)
-    tops = [strongest_rows(strength, max(n_rows, MOST_PLOTTED // 2)) for strength in strengths]
+    tops = [strongest_rows(strength, max(n_rows, _STRONGEST_PLOTTED)) for strength in strengths]
     listed = [np.sort(top[: max(n_rows, _FEWEST_READ)]) for top in tops]
     rows = np.unique(np.concatenate([survey, *listed]))
     is_summed = first.transform.takes_logs and not state.is_cut(first.dataset)[0]
@@ -56,6 +57,13 @@ def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Su
         strongest = _with_data(plotted.isel({dim: np.searchsorted(shown, own)}), part(own))
         found.append(Excerpt(strongest, plotted))
     return found, Survey(part(survey), totals)
+
+
+def survey_rows(fit: Fit) -> np.ndarray:
+    """Scattered rows that have signal. A transcriptome's are all taken, since few genes tell the sex."""
+    rows = scattered(len(fit.x), 4 * _SURVEY_ROWS[1])
+    rows = rows[fit.dataset.variables[schema.HAS_SIGNAL].values[rows]]
+    return rows[scattered(len(rows), int(np.clip(_SURVEY_VALUES // len(fit.present), *_SURVEY_ROWS)))]
 
 
 def _totals(tile: Tile, out: Columns) -> np.ndarray:

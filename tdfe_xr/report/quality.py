@@ -78,6 +78,8 @@ def quality(fit: Fit, survey: Survey, design: Sequence[str]) -> Quality:
 def _depths(fit: Fit, survey: Survey, values: np.ndarray) -> dict[str, np.ndarray]:
     """The measure of depth first, if the data have one."""
     seen, present = ~np.isnan(values), fit.present
+    if not len(values):
+        return {}
     measured = {"measured (%)": 100 * seen.mean(axis=0)}
     if survey.tile.depth is not None:
         reads = np.where(seen, survey.tile.depth[:, present], 0).sum(axis=0, dtype=float)

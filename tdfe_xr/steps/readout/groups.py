@@ -63,6 +63,8 @@ def _labels(column: pd.Series, alone: object) -> tuple[np.ndarray, list[str]]:
     if alone is not None and not isinstance(alone, dict) and column.nunique() > 2:
         return (~has_level(column, alone)).astype(int), [str(alone), f"not_{alone}"]
     codes, levels = levels_of(column)
+    if pd.api.types.is_bool_dtype(column):
+        return codes, ["not_" * (not level) + str(column.name) for level in levels]
     return codes, [f"{level:g}" if isinstance(level, float) else str(level) for level in levels]
 
 
