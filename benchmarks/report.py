@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, chain, in_fresh_process, lazy_gaussian, peak_gib, show
+from common import DATA, best_time, chain, in_fresh_process, lazy_gaussian, peak_gib, show
 
 import tdfe_xr as tx
 from tdfe_xr.engine.blocks import Tile
@@ -45,7 +45,9 @@ def measure(folder):
     analysed = time.perf_counter()
     fit.tdfe.report(path := Path(folder) / "report.html")
     seconds = {"analysis s": analysed - start, "report s": time.perf_counter() - analysed}
-    return {**seconds, "MB": path.stat().st_size / 1e6, "peak GiB": peak_gib()}
+    found = {**seconds, "MB": path.stat().st_size / 1e6, "peak GiB": peak_gib()}
+    found["selected table s"] = best_time(lambda: fit.tdfe.table(selected_only=True), 1)
+    return found | {"whole table s": best_time(fit.tdfe.table, 1), "with it, peak GiB": peak_gib()}
 
 
 def genome(features):

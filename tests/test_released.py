@@ -31,6 +31,7 @@ def assert_as_saved(fit, saved, method):
 
 def assert_goes_on(fit, fresh):
     assert f"Selected:   {len(fit.tdfe.table(selected_only=True))} at" in fit.tdfe.summary()
+    assert len(fit.tdfe.table().filter(like="mean_").dropna(axis=1, how="all").columns) == 3
     again = fit.tdfe.optimize_sd(CONTRAST).tdfe.select()
     assert_same_statistics(again.tdfe.to_xarray() if isinstance(again, ad.AnnData) else again, fresh)
 

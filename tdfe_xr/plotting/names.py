@@ -16,7 +16,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _GAP = 1.0
 _LINE = 1.2  # the height of a name, in font sizes
 _NEAR = 6  # up to here a name needs no line to its point
-_ALONG = np.linspace(0.05, 0.95, 40)[:, None, None]  # where a line is checked for crossings
+_ALONG = np.linspace(0.05, 0.95, 64)[:, None, None]  # where a line is checked for crossings
 
 
 class Names(Artist):
@@ -60,8 +60,7 @@ class Names(Artist):
                 np.ceil(centre + half).astype(int),
             )
             taken[left:right, low:high] = written[left:right, low:high] = True
-            for grid in (taken, written):
-                _mark_dots(grid, point + _ALONG[:, 0] * (end - point), 0)
+            _mark_dots(taken, point + _ALONG[:, 0] * (end - point), 0)
         drawn = LineCollection(lines, colors=DARK, linewidths=0.4, transform=IdentityTransform())
         drawn.set_figure(ax.figure)
         drawn.draw(renderer)
@@ -91,10 +90,11 @@ def _nearest_room(
     (left, bottom), (right, top) = (np.clip(corner, 0, taken.shape).T for corner in (low, high))
     sums = np.pad(taken, (1, 0)).cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)
     free = inside & (sums[right, top] - sums[left, top] - sums[right, bottom] + sums[left, bottom] == 0)
+    line = _cells(taken, point + _ALONG * (ends - point))
+    free &= ~written[line].any(axis=0)  # no line strikes through a name
     if not free.any():
         return None
-    # Beside the point reads best, and a line should keep off the other names, their lines and the points.
-    line = _cells(taken, point + _ALONG * (ends - point))
-    cost = reach * (1 + taken[line].mean(axis=0)) + np.abs(ways[:, 1]) + 60 * written[line][4:].any(axis=0)
+    # Beside the point reads best, and a line should keep off the points and the other lines.
+    cost = reach * (1 + 2 * taken[line].mean(axis=0)) + np.abs(ways[:, 1])
     best = np.argmin(np.where(free, cost, np.inf))
     return centres[best], ends[best]

@@ -12,7 +12,7 @@ from tdfe_xr.messages import check_count, listing
 from tdfe_xr.plotting import canvas, reading
 from tdfe_xr.plotting.canvas import DARK, GREY, SMALL, literal
 from tdfe_xr.steps.labelled.labels import annotations, column_of, is_numeric
-from tdfe_xr.steps.labelled.roles import mode_roles, names_subjects
+from tdfe_xr.steps.labelled.roles import mode_roles, names_ids, names_subjects
 from tdfe_xr.steps.readout.normalised import converter
 from tdfe_xr.steps.readout.values import picked
 from tdfe_xr.steps.results import strongest_rows
@@ -147,11 +147,16 @@ def _units(fit: Fit, table: pd.DataFrame, along: pd.Series, shades: pd.Series) -
     paired = [mode for mode, role in mode_roles(fit.x).items() if role == schema.PAIRED]
     named = [name for name in table if names_subjects(str(name))]
     for name in [asked.get("unit"), *paired, *named, *asked.get("annotations", ())]:
-        if name in table and name not in (along.name, shades.name):
+        if name in table and name != shades.name and not (name == along.name and _is_scale(along)):
             cells = pd.DataFrame({"unit": table[name], "along": along, "shade": shades}).dropna()
             if cells["unit"].duplicated().any() and not cells.duplicated().any():
                 return table[name]
     return None
+
+
+def _is_scale(column: pd.Series) -> bool:
+    """Whether an annotation is an axis, as time is. Donors' numbers are not."""
+    return is_numeric(column) and column.nunique() > 2 and not names_ids(str(column.name))
 
 
 def _draw(
@@ -161,7 +166,7 @@ def _draw(
     from matplotlib.colors import to_rgba_array
 
     (places, ticks), (codes, keys) = canvas.groups(along), canvas.groups(shades)
-    is_scale = is_numeric(along) and along.nunique() > 2
+    is_scale = _is_scale(along)
     points = pd.DataFrame(
         {"x": along.to_numpy(float, na_value=np.nan) if is_scale else places, "y": values, "shade": codes}
     )

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_NAMED = 24
+_NOTABLE = 0.05  # the P value of an annotation that is said to follow a component
 _MOST_SAMPLE_ROWS = 5000
 _MOST_COLOURINGS, _MOST_COLOURS = 3, 8
 
@@ -68,6 +69,7 @@ def samples(fit: Fit, judged: Quality, design: Sequence[str]) -> list[Block]:
     frame.insert(0, schema.SAMPLE, table.index)
     frame = frame.take(np.argsort(~flagged.to_numpy(), kind="stable")[:_MOST_SAMPLE_ROWS])
     caption = "Every annotation as it was read. Flagged samples come first."
+    caption += " Percentages are of the features with signal."
     caption += f" These are {len(frame):,} of {len(table):,}." * (len(frame) < len(table))
     return [*shown, blocks.table("Samples", caption, frame)]
 
@@ -123,9 +125,12 @@ def components(fit: xr.Dataset, design: Sequence[str], table: pd.DataFrame | Non
     best = best[best["constancy"] <= CONSTANT].dropna(axis=1, how="all").drop(columns="constancy")
     for name in best.columns.intersection([schema.EXPLAINED, "fit"]):
         best[name] *= 100
+    if schema.PVALUE in best:
+        best = best.astype({"annotation": object})
+        best.loc[best[schema.PVALUE] > _NOTABLE, ["annotation", "fit", schema.PVALUE]] = np.nan
     names = {schema.EXPLAINED: "variance (%)", "annotation": "closest annotation", "fit": "its share (%)"}
     caption = (
-        "Each component that varies, and the annotation that follows it best. A strong component "
+        "Each component that varies, and any annotation that follows it best. A strong component "
         "that follows "
         "nothing in the design may be a batch. Stability is 1 if resampling the donors does not change it."
     )

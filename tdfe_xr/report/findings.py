@@ -84,6 +84,8 @@ def plots(fit: xr.Dataset, excerpt: Excerpt, label: str | None) -> list[Block]:
     if not len(strongest[schema.DATA]):
         return shown
     caption = "The strongest features in each sample. A bar is a group's mean."
+    if len(reading.compared_samples(fit)[1]) > reading.asked(fit).get("n_samples", np.inf):
+        caption += " Samples that the test left out are shown too."
     shown.append(
         blocks.page(
             lambda figure: profiles(strongest, label=label, n=4, ncols=2, figure=figure), (6.2, 5.8), caption
@@ -135,6 +137,8 @@ def feature_table(fit: xr.Dataset, excerpt: Excerpt, label: str | None, n_rows: 
         words.append("effect_low and effect_high bound its 95% confidence interval.")
     if Fit(fit).transform.takes_logs:
         words.append("Means are of log2(normalised value + 1).")
+    elif schema.DEPTH in fit.coords and Fit(fit).transform.kind == schema.METHYLATION:
+        words.append("Means are weighted by reads.")
     words.append("padj is the P value adjusted for the false discovery rate.")
     if later[_MOST_ANNOTATIONS:]:
         words.append(f"{len(later) - _MOST_ANNOTATIONS} more annotations are left out.")

@@ -36,7 +36,8 @@ def table(
         the degrees of freedom and the SD of the P value, and holds for each feature by itself.
     means
         Give each compared group's ``mean_<group>``, which reads the table's rows of the data once. They are
-        plain means of the `normalised` values, so log2 for abundances. A trend or a component has none.
+        means of the `normalised` values, so log2 for abundances, and weighted by reads for bisulfite levels.
+        A trend or a component has none.
 
     Returns
     -------

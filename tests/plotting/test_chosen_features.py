@@ -51,6 +51,7 @@ def test_profiles_join_each_donors_values(fits):
     assert not fit.tdfe.pl.profiles("g3", pairs=False).axes[0].collections[-2].get_segments()
     by_donor = fit.tdfe.pl.profiles(n=1, by="donor").axes[0]
     assert [text.get_text() for text in by_donor.get_legend().get_texts()] == ["a", "b", "c"]
+    assert len(by_donor.collections[-2].get_segments()) == 8
     with pytest.raises(ValueError, match=r"no feature 'TP53'.*label="):
         fit.tdfe.pl.profiles(["g3", "TP53"])
 

@@ -41,7 +41,7 @@ def test_groups_that_do_not_differ_show_no_swap(n):
     ("folder", "table", "design", "swap"),
     [
         ("airway", "airway_rawcounts.csv", ["dex", "celltype"], [0, 1]),
-        ("covid_blood", "counts.tsv.gz", ["group"], [0, 85]),
+        ("covid_blood", "counts.tsv.gz", ["group"], [0, 20]),
     ],
 )
 def test_a_planted_swap_in_real_data(shared, folder, table, design, swap):

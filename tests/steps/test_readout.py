@@ -93,6 +93,13 @@ def test_no_means_are_given_for_other_data_than_were_tested(fit, caplog):
     assert "mean_a" not in fit.tdfe.table(means=False)
 
 
+def test_bisulfite_means_pool_the_reads():
+    x = tx.datasets.methylation(900, depth=3)
+    table, cases = run(x, contrast=CASE).tdfe.table().sort_index(), x.isel(sample=x.group == "case")
+    expected = cases.weighted(cases.depth).mean("sample")
+    np.testing.assert_allclose(table.mean_case, expected.sel(feature=table.index), rtol=1e-5)
+
+
 def test_a_level_called_signal_replaces_no_column():
     x = gaussian(600, 3)
     result = run(x.assign_coords(group=x.group.where(x.group == "a", "signal")), contrast="group")
@@ -129,7 +136,10 @@ def test_removing_hidden_factors_leaves_the_noise_and_the_tests_effect():
         x + np.outer(rng.normal(0, 2, 3000), rng.normal(size=16) + 0.4 * (x.group == "b").values), contrast=B
     )
     before, after = (result.tdfe.normalised(remove_hidden=flag).groupby("group") for flag in (False, True))
-    assert before.std(ddof=1).mean() > 1.5 and 0.85 < after.std(ddof=1).mean() < 1.02
+    left = (
+        1 - result.tdfe.params["optimize_sd"]["hidden_factors"] / 14
+    )  # each factor takes a degree of freedom
+    assert before.var(ddof=1).mean() > 3 and float(after.var(ddof=1).mean()) == pytest.approx(left, rel=0.05)
     gaps = [abs(own.mean().diff("group").squeeze() - result.effect).mean() for own in (before, after)]
     assert gaps[1] < 0.2 * gaps[0]
 

@@ -95,7 +95,10 @@ def _store_means(
     transform: Transform, members: np.ndarray, names: list[str], tile: Tile, out: Columns
 ) -> None:
     values, counts = transformed(transform, tile), members.sum(axis=1, keepdims=True)
-    if np.isnan(values.sum()):
+    if tile.depth is not None and transform.kind == schema.METHYLATION:
+        reads = np.where(np.isnan(values), 0.0, tile.depth)
+        values, counts = np.nan_to_num(values, copy=False) * reads, members @ reads.T
+    elif np.isnan(values.sum()):
         gaps = np.isnan(values)
         values[gaps], counts = 0, members @ ~gaps.T
     for name, means in zip(names, members @ values.T / np.where(counts > 0, counts, np.nan), strict=True):

@@ -89,17 +89,21 @@ def _removal(fit: Fit, reading: Reading, remove_covariates: bool, remove_hidden:
         # Donors are then random. The penalty shrinks them, so that one with a single sample keeps its noise.
         donors = indicators(crossed(levels_of(reading.table[asked["unit"]])[0])) > 0
         parts.append((donors.astype(float), max(1 / correlation - 1, FIXED), remove_covariates))
+    weakness = np.empty(0)
     if remove_hidden and asked.get("hidden_factors"):
         state.check_all_features(fit.dataset, "Removing hidden factors")
         rows = np.flatnonzero(fit.dataset.variables[schema.TESTED].values)
         values = transformed(fit.transform, picked(fit, rows[scattered(len(rows), _FACTOR_ROWS)]))
         design = np.hstack([columns for columns, _, _ in parts])
         tested = basis(residual(reading.contrasts, basis(np.hstack([np.ones((size, 1)), covariates]))))
-        found = hidden_factors(values[:, reading.samples], design, tested, asked["hidden_factors"])
+        found, weakness = hidden_factors(values[:, reading.samples], design, tested, asked["hidden_factors"])
         parts.append((found, FIXED, True))
     widths = [columns.shape[1] for columns, _, _ in parts]
     columns, penalties, removed = zip(*parts, strict=True)
-    return Removal(np.hstack(columns), np.repeat(penalties, widths), np.repeat(removed, widths))
+    gap_penalties = np.pad(weakness, (sum(widths) - len(weakness), 0))
+    return Removal(
+        np.hstack(columns), np.repeat(penalties, widths), gap_penalties, np.repeat(removed, widths)
+    )
 
 
 def _kept_and_covariates(reading: Reading) -> tuple[np.ndarray, np.ndarray]:
