@@ -36,6 +36,7 @@ from tdfe_xr.steps.stored.warned import warnings_of
 
 _MOST_ROWS, _ALL_ROWS, _FEWEST_ROWS = 25_000, 40_000, 100  # in one table, and in all of them
 _ROWS_OF_LONG = 5000  # no table could list a useful share of them
+_MOST_VALUES = 2**25  # behind one table
 _MOST_DRAWN = 12  # results that have plots of their own
 _MOST_FLAGS = 12
 _LONG = 10 * MOST_PLOTTED  # features, beyond which nothing may cost another pass
@@ -73,15 +74,13 @@ def report(
     label
         The feature annotation that names the genes; by default, one that is called as symbols are.
     max_rows
-        The most rows in a result's table. By default 25,000, or 5,000 of over a million features, and
-        40,000 in all tables together.
+        The most rows in a result's table. By default 25,000, or fewer for many results, for thousands of
+        samples, and for over a million features.
     overwrite
         False refuses to replace a file.
     """
     target, named = checked_path(path, (".html", ".htm"), overwrite), results_of(fit, schema.SELECT)
-    n_rows = int(np.clip(_ALL_ROWS // len(named), _FEWEST_ROWS, _MOST_ROWS)) if max_rows is None else max_rows
-    if max_rows is None and max(len(each.fit[schema.DATA]) for each in named) > _LONG:
-        n_rows = min(n_rows, _ROWS_OF_LONG)
+    n_rows = _default_rows(named) if max_rows is None else max_rows
     check_count("max_rows", n_rows)
     for each in named:
         state.check_all_samples(each.fit)
@@ -123,6 +122,14 @@ def report(
     text = _rendered(title=title, lead=_lead(named), notes=notes, flags=flags, sections=sections)
     with staged(target) as new:
         new.write_text(text, "utf-8", "replace")
+
+
+def _default_rows(named: list[Named]) -> int:
+    """As many as keep the file small, and the rows that are read within memory."""
+    shapes = [each.fit[schema.DATA].shape for each in named]
+    most = _ROWS_OF_LONG if max(shape[0] for shape in shapes) > _LONG else _MOST_ROWS
+    samples = max(int(np.prod(shape[1:])) for shape in shapes)
+    return max(min(most, _ALL_ROWS // len(named), _MOST_VALUES // max(samples, 1)), _FEWEST_ROWS)
 
 
 def _enriched(sets: Any, label: str | None, each: Named) -> pd.DataFrame:

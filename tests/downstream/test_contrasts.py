@@ -46,7 +46,7 @@ def test_each_result_is_that_of_the_single_calls(method):
     assert list(fits) == list(ASKED) and fits.by == "contrast"
     for name, own in ASKED.items():
         xr.testing.assert_identical(fits[name], fit.tdfe.optimize_sd(**own, bins=50).tdfe.select(0.05))
-    assert fits.tdfe.table().loc["plain"].equals(fits["plain"].tdfe.table())
+    assert fits.tdfe.table().loc["plain"].dropna(axis=1, how="all").equals(fits["plain"].tdfe.table())
 
 
 def test_own_keywords_replace_the_shared_but_within_adds(fit):

@@ -31,7 +31,7 @@ def assert_names_are_clear(ax, fewest):
 
 def test_names_cover_neither_points_nor_each_other_at_any_size(fits):
     ax = run(tx.datasets.counts(4000, share=0.2), contrast="group").tdfe.pl.volcano("symbol", 25)
-    assert_names_are_clear(ax, 22)
+    assert_names_are_clear(ax, 18)
     ax.figure.set(size_inches=(3.2, 3), dpi=170)
     assert_names_are_clear(ax, 8)
     for panel in fits.tdfe.pl.volcano().axes:

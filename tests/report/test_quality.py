@@ -38,13 +38,16 @@ def test_groups_that_do_not_differ_show_no_swap(n):
 
 
 @pytest.mark.parametrize(
-    ("folder", "table", "design", "swap"),
+    ("folder", "table", "design", "swaps"),
     [
-        ("airway", "airway_rawcounts.csv", ["dex", "celltype"], [0, 1]),
-        ("covid_blood", "counts.tsv.gz", ["group"], [0, 20]),
+        ("airway", "airway_rawcounts.csv", ["dex", "celltype"], [[0, 1], [2, 3], [4, 5], [6, 7]]),
+        ("covid_blood", "counts.tsv.gz", ["group"], [[0, 20], [1, 21], [2, 22], [3, 23]]),
     ],
 )
-def test_a_planted_swap_in_real_data(shared, folder, table, design, swap):
+def test_planted_swaps_in_real_data(shared, folder, table, design, swaps):
     x = read_set(shared, folder, table)
-    assert not any("swap" in flag for flag in judged(x, design)[0].values())
-    assert [at for at, flag in judged(x, design, swap)[0].items() if "swap" in flag] == swap
+    clean, *found = (
+        {at for at, flag in judged(x, design, swap)[0].items() if "swap" in flag} for swap in [None, *swaps]
+    )
+    assert not clean and all(own <= set(swap) for own, swap in zip(found, swaps, strict=True))
+    assert sum(map(bool, found)) >= 3

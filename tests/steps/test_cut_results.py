@@ -109,7 +109,7 @@ def test_cut_samples(fit):
     dim = fit["data"].dims[1]
     wanted = fit[dim] != fit[dim][0].item()
     for part in (fit.isel({dim: slice(1, None)}), fit.where(wanted), fit.where(wanted, drop=True)):
-        pd.testing.assert_frame_equal(part.tdfe.table(), fit.tdfe.table())
+        pd.testing.assert_frame_equal(part.tdfe.table(), fit.tdfe.table(means=False))
         np.testing.assert_array_equal(part.tdfe.subset(), fit.tdfe.subset()[:, 1:])
         for call in (part.tdfe.components, part.tdfe.tucker, part.tdfe.to_anndata, part.tdfe.optimize_sd):
             with pytest.raises(ValueError, match="stale"):
