@@ -122,10 +122,12 @@ def test_the_number_of_passes(method, passes, features):
     for step, expected in zip(steps, passes, strict=True):
         fit = step(fit)
         assert sum(source.reads) == expected * x.size
-    fit.tdfe.table(selected_only=True), fit.tdfe.subset(), fit.tdfe.summary(), fit.tdfe.variance_explained()
+    fit.tdfe.table(means=False), fit.tdfe.subset(), fit.tdfe.summary(), fit.tdfe.variance_explained()
     assert sum(source.reads) == passes[-1] * x.size
     fit.tdfe.components()  # which reads the features that it measures the noise on
     assert sum(source.reads) == (passes[-1] + 1) * x.size
+    fit.tdfe.table(selected_only=True)  # whose means need only the chunks that hold selected features
+    assert 0 < sum(source.reads) - (passes[-1] + 1) * x.size < x.size / 2
 
 
 @pytest.mark.filterwarnings("ignore::tdfe_xr.TdfeWarning")

@@ -41,7 +41,7 @@ def test_groups_that_do_not_differ_show_no_swap(n):
     ("folder", "table", "design", "swaps"),
     [
         ("airway", "airway_rawcounts.csv", ["dex", "celltype"], [[0, 1], [2, 3], [4, 5], [6, 7]]),
-        ("covid_blood", "counts.tsv.gz", ["group"], [[0, 20], [1, 21], [2, 22], [3, 23]]),
+        ("covid_blood", "counts.tsv.gz", ["group"], [[at, 20 + at] for at in range(8)]),
     ],
 )
 def test_planted_swaps_in_real_data(shared, folder, table, design, swaps):
@@ -50,4 +50,4 @@ def test_planted_swaps_in_real_data(shared, folder, table, design, swaps):
         {at for at, flag in judged(x, design, swap)[0].items() if "swap" in flag} for swap in [None, *swaps]
     )
     assert not clean and all(own <= set(swap) for own, swap in zip(found, swaps, strict=True))
-    assert sum(map(bool, found)) >= 3
+    assert sum(map(bool, found)) > len(swaps) / 2  # some patients look healthy
