@@ -38,6 +38,8 @@ SAMPLE_SUM: Final = "sample_sum"  # of a layer, which is not standardised
 SAMPLE_SCALE: Final = "sample_scale"
 CHECKSUM: Final = "sample_checksum"  # by which a later pass knows the values
 LOADINGS: Final = "loadings"
+NOISE: Final = "noise_variance"  # of a truncated decomposition: what its real components leave of a feature
+UNEXPLAINED: Final = "sample_unexplained"  # and a sample's sum of squares beyond its loadings
 CORE: Final = "core"
 EXPLAINED: Final = "explained_variance"
 PRESENT: Final = "present"
@@ -70,7 +72,7 @@ STATISTICS: Final = (SELECTED, PADJ, PVALUE, NEG_LOG10_P, EFFECT, EFFECT_SE, ZSC
 EFFECT_LOW: Final = "effect_low"
 EFFECT_HIGH: Final = "effect_high"
 
-PER_FEATURE: Final = (*STATISTICS, EFFECT_DF, HAS_SIGNAL, DECOMPOSED)
+PER_FEATURE: Final = (*STATISTICS, EFFECT_DF, HAS_SIGNAL, DECOMPOSED, NOISE)
 PER_SAMPLE: Final = (
     SIZE_FACTOR,
     PRESENT,
@@ -80,6 +82,7 @@ PER_SAMPLE: Final = (
     CHECKSUM,
     DUPLICATE_SET,
     LOADINGS,
+    UNEXPLAINED,
     DIRECTION,
 )
 FLAGS: Final = (HAS_SIGNAL, DECOMPOSED, TESTED, SELECTED, PRESENT)  # the boolean variables
@@ -108,6 +111,8 @@ RESERVED: Final = frozenset(
         CHECKSUM,
         CHECKSUM_PART,
         LOADINGS,
+        NOISE,
+        UNEXPLAINED,
         RANK,
         CORE,
         EXPLAINED,
