@@ -14,7 +14,7 @@ from tdfe_xr.methods.choice import CONSTANT
 from tdfe_xr.plotting.canvas import literal, wrapped
 from tdfe_xr.steps.components.spectrum import explained_variance
 from tdfe_xr.steps.components.table import shown_vectors
-from tdfe_xr.steps.design.words import describe_test
+from tdfe_xr.steps.design.words import describe_test, is_share_of_variance
 from tdfe_xr.steps.labelled.labels import annotations, column_of, design_table, has_level
 from tdfe_xr.steps.labelled.roles import grid_of
 from tdfe_xr.steps.stored import state
@@ -145,6 +145,8 @@ def scale(fit: xr.Dataset) -> Scale:
 
 def effect_label(fit: xr.Dataset) -> str:
     """What ``effect`` measures."""
+    if is_share_of_variance(asked(fit)):
+        return "Share of variance explained"
     if asked(fit)["n_directions"] > 1:
         return "Range among groups" + " (log2)" * Fit(fit).transform.takes_logs
     if asked(fit).get("tested_factors", 0) > 1:

@@ -9,7 +9,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -23,7 +22,7 @@ from tdfe_xr.messages import StaleFit, check_count, kept_warnings, listing, prog
 from tdfe_xr.plotting import comparison, decomposition, reading
 from tdfe_xr.report import blocks, data, findings
 from tdfe_xr.report.blocks import Block, Section, Text
-from tdfe_xr.report.excerpt import MOST_PLOTTED, Excerpt, excerpts
+from tdfe_xr.report.excerpt import MOST_PLOTTED, Excerpt, excerpts, has_means
 from tdfe_xr.report.methods import methods
 from tdfe_xr.report.quality import FLAGS, design_annotations, quality
 from tdfe_xr.report.subject import Named, Subject, question_name, results_of
@@ -126,10 +125,9 @@ def report(
 
 def _default_rows(named: list[Named]) -> int:
     """As many as keep the file small, and the rows that are read within memory."""
-    shapes = [each.fit[schema.DATA].shape for each in named]
-    most = _ROWS_OF_LONG if max(shape[0] for shape in shapes) > _LONG else _MOST_ROWS
-    samples = max(int(np.prod(shape[1:])) for shape in shapes)
-    return max(min(most, _ALL_ROWS // len(named), _MOST_VALUES // max(samples, 1)), _FEWEST_ROWS)
+    most = _ROWS_OF_LONG if max(len(each.fit[schema.DATA]) for each in named) > _LONG else _MOST_ROWS
+    samples = max(each.fit[schema.PRESENT].size if has_means(each.fit) else 1 for each in named)
+    return max(min(most, _ALL_ROWS // len(named), _MOST_VALUES // samples), _FEWEST_ROWS)
 
 
 def _enriched(sets: Any, label: str | None, each: Named) -> pd.DataFrame:

@@ -8,12 +8,13 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.engine.blocks import Columns, Tile, scan, scattered
+from tdfe_xr.steps.readout.groups import compared_groups
 from tdfe_xr.steps.results import strongest_rows
 from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
 
 MOST_PLOTTED = 100_000  # scattered features in a cloud, beside the strongest
-_SURVEY_VALUES, _SURVEY_ROWS = 2**23, (1024, 2**16)
+_SURVEY_VALUES, _SURVEY_ROWS = 2**23, (128, 2**16)
 _STRONGEST_PLOTTED = 20_000
 _FEWEST_READ = 40  # for the heatmap
 
@@ -41,7 +42,9 @@ def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Su
     survey = survey_rows(first)
     strengths = (fit.variables[schema.NEG_LOG10_P].values for fit in fits)
     tops = [strongest_rows(strength, max(n_rows, _STRONGEST_PLOTTED)) for strength in strengths]
-    listed = [np.sort(top[: max(n_rows, _FEWEST_READ)]) for top in tops]
+    # Only the means of groups need the data of a table's rows.
+    counts = [max(n_rows * has_means(fit), _FEWEST_READ) for fit in fits]
+    listed = [np.sort(top[:count]) for top, count in zip(tops, counts, strict=True)]
     rows = np.unique(np.concatenate([survey, *listed]))
     is_summed = first.transform.takes_logs and not state.is_cut(first.dataset)[0]
     totals, _, tile = scan(state.rows_of(first.x), _totals if is_summed else None, pick=rows)
@@ -57,6 +60,11 @@ def excerpts(fits: Sequence[xr.Dataset], n_rows: int) -> tuple[list[Excerpt], Su
         strongest = _with_data(plotted.isel({dim: np.searchsorted(shown, own)}), part(own))
         found.append(Excerpt(strongest, plotted))
     return found, Survey(part(survey), totals)
+
+
+def has_means(fit: xr.Dataset) -> bool:
+    """Whether a result compares groups."""
+    return compared_groups(Fit(fit)) is not None
 
 
 def survey_rows(fit: Fit) -> np.ndarray:

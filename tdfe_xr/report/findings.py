@@ -13,7 +13,7 @@ from tdfe_xr.plotting import diagnostics, enrichment, features, genome, reading
 from tdfe_xr.plotting.profiles import profiles
 from tdfe_xr.report import blocks
 from tdfe_xr.report.blocks import Block, Facts, Text
-from tdfe_xr.report.excerpt import Excerpt
+from tdfe_xr.report.excerpt import Excerpt, has_means
 from tdfe_xr.steps import results
 from tdfe_xr.steps.labelled.labels import annotations
 from tdfe_xr.steps.readout.groups import compared_groups
@@ -113,6 +113,9 @@ def _heatmap(strongest: xr.Dataset, label: str | None, ax: "Axes") -> None:
 def feature_table(fit: xr.Dataset, excerpt: Excerpt, label: str | None, n_rows: int) -> Block:
     """The strongest features."""
     cut, dim = excerpt.strongest, state.dims_of(fit)[0]
+    if not has_means(fit):
+        rows = results.strongest_rows(reading.values(excerpt.plotted, schema.NEG_LOG10_P), n_rows)
+        cut = excerpt.plotted.isel({dim: np.sort(rows)})
     frame = results.table(cut).head(n_rows)
     notes = [name for name in annotations(cut, [dim]) if name != dim]
     front = [name for name in (label, *schema.POSITION) if name in notes]

@@ -9,7 +9,7 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.methods.significance import FLATTEST
-from tdfe_xr.methods.transform import BACKGROUND, GIVEN, RATIOS
+from tdfe_xr.methods.transform import BACKGROUND, GIVEN, RATIOS, TOTALS
 from tdfe_xr.report.blocks import Block, Facts, Text
 from tdfe_xr.report.subject import question_name
 from tdfe_xr.steps.stored import state
@@ -41,6 +41,7 @@ _MOST_NAMED = 8
 _FACTORS = {
     RATIOS: "size factors (medians of ratios)",
     BACKGROUND: "size factors (totals of the background)",
+    TOTALS: "size factors (their totals)",
     GIVEN: "the size factors that were given",
 }
 
@@ -110,6 +111,10 @@ def _model(fit: xr.Dataset, asked: dict[str, Any]) -> Iterable[str]:
             "Each feature was scored by its entry in the feature vector of the chosen component, "
             "as published."
         )
+        return
+    if asked.get("held_out") == "echo":
+        which = "all components that exceed noise" if asked.get("component_sds") else "the chosen components"
+        yield f"Each feature was scored on {which}, less its own share in them."
         return
     if asked["statistic"] == schema.BACKGROUND:
         yield "Each feature's signal was tested against the background of the genome."

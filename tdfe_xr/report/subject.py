@@ -48,5 +48,7 @@ def results_of(subject: Subject, step: str) -> list[Named]:
 def question_name(fit: xr.Dataset) -> str:
     """What a result tested, in a few words."""
     asked = state.after(fit, schema.OPTIMIZE_SD)
+    if asked.get("component_sds"):
+        return f"All components above noise{describe_within(asked)}"
     numbers = ", ".join(f"{at} of {mode}" for mode, at in (asked["chosen_component"] or {}).items())
     return describe_test(asked) or f"Component {numbers}{describe_within(asked)}"

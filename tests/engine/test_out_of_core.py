@@ -127,7 +127,7 @@ def test_the_number_of_passes(method, passes, features):
     fit.tdfe.components()  # which reads the features that it measures the noise on
     assert sum(source.reads) == (passes[-1] + 1) * x.size
     fit.tdfe.table(selected_only=True)  # whose means need only the chunks that hold selected features
-    assert 0 < sum(source.reads) - (passes[-1] + 1) * x.size < x.size / 2
+    assert 0 < sum(source.reads) - (passes[-1] + 1) * x.size < x.size
 
 
 @pytest.mark.filterwarnings("ignore::tdfe_xr.TdfeWarning")

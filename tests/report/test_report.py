@@ -171,10 +171,19 @@ def test_an_anndata_reports_the_result_under_a_key_with_its_regions(tmp_path, wi
     assert "reads a site" in tables(text, "Samples")[0] and "Wedderburn 1974" in text
 
 
+def test_cells_without_labels_list_every_tested_gene(tmp_path, without_pictures):
+    cells = (
+        tx.datasets.cells(1100, 700).tdfe.decompose().tdfe.optimize_sd(component="above_noise").tdfe.select()
+    )
+    text = written(cells, tmp_path)
+    assert tables(text, "Features")[0]["feature"] == list(cells.tdfe.table().query("tested").index)
+    assert "<h1>All components above noise" in text and "share of variance" in text and "Smyth" not in text
+
+
 def test_long_lazy_data_are_read_once(tmp_path, without_pictures, monkeypatch):
     for module, name, value in (
         (document, "_LONG", 1000),
-        (document, "_ROWS_OF_LONG", 50),
+        (document, "_ROWS_OF_LONG", 120),
         (excerpt, "MOST_PLOTTED", 300),
         (excerpt, "_STRONGEST_PLOTTED", 100),
     ):
@@ -183,13 +192,13 @@ def test_long_lazy_data_are_read_once(tmp_path, without_pictures, monkeypatch):
     x.data = x.data.map_blocks(lambda block: (reads.append(1), block)[1], meta=np.empty((0, 0)))
     with dask.config.set(scheduler="threads"):
         fit = run(x, contrast=B)
-        expected = fit.tdfe.table().head(50)
+        expected = fit.tdfe.table().head(120)
         reads.clear()
         text = written(fit, tmp_path)
     (features,) = tables(text, "Features")
     assert len(reads) == 3 and features["feature"] == list(expected.index)
     np.testing.assert_allclose(features["mean_b"], expected["mean_b"], rtol=1e-3)
-    assert "The strongest 50 of 3,000" in text and "Of 3,000 features" in text
+    assert "The strongest 120 of 3,000" in text and "Of 3,000 features" in text
 
 
 def test_bad_requests_leave_an_existing_file_as_it_is(marked_up, tmp_path):

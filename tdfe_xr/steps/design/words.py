@@ -68,7 +68,7 @@ def describe_question(asked: Record, kind: str) -> dict[str, str]:
             f"{asked['n_samples']} samples; covariates: {', '.join(asked['covariates']) or 'none'}; "
             f"{asked['hidden_factors']} hidden factors; {round(asked['residual_df'], 1):g} residual df"
         )
-    if asked.get("held_out") == "echo" and (sds or asked["n_directions"] > 1):
+    if is_share_of_variance(asked):
         lines["Effect"] = "the share of the feature's variance that the components explain"
     elif "tested_term" in asked:
         scale = "log2" if kind in (schema.ABUNDANCE, schema.INTENSITY) else "in the data's units"
@@ -76,6 +76,11 @@ def describe_question(asked: Record, kind: str) -> dict[str, str]:
     if asked.get("min_effect"):
         lines["Threshold"] = f"effects larger than {asked['min_effect']:g}, either way"
     return lines
+
+
+def is_share_of_variance(asked: Record) -> bool:
+    """Whether ``effect`` is the share of a feature's variance that components explain."""
+    return asked.get("held_out") == "echo" and bool(asked.get("component_sds") or asked["n_directions"] > 1)
 
 
 def _describe_component(asked: Record) -> dict[str, str]:

@@ -20,8 +20,8 @@ def effect_interval(
     if schema.EFFECT_SE not in columns:
         return {}
     effect = columns[schema.EFFECT]
-    # A result that was saved without each feature's degrees of freedom has those of a typical one.
-    df = columns.get(schema.EFFECT_DF, asked.get("residual_df", np.nan) + asked.get("prior_df", np.nan))
+    # A result without each feature's degrees of freedom, such as an older one, has those of a typical one.
+    df = columns.get(schema.EFFECT_DF, asked.get("residual_df", np.nan) + asked.get("prior_df", 0.0))
     df = np.broadcast_to(df, effect.shape)
     # The quantile is slow, and its log is all but linear in 1 / df.
     fewest = np.clip(np.fmin.reduce(df, initial=np.inf), 0.25, 1000)

@@ -61,7 +61,7 @@ def hidden_factors(
     for _ in range(2):  # features of a strong factor look noisy until it is out
         variances = np.square(residual(residuals.T, vectors)).sum(axis=0) / (df - vectors.shape[1])
         noise = np.sqrt((df * variances + 4 * np.median(variances)) / (df + 4) + 1e-300)[:, None]
-        vectors = factors.principal_components(residuals / noise)[0][:, :count]
+        vectors = factors.principal_components(residuals / noise, count)[0][:, :count]
     loadings = residuals @ vectors / noise
     imbalance = factors.fit_imbalance(loadings, centred @ tested / noise, df, df + 4)[0]
     return vectors + tested @ imbalance.T, 1 / np.maximum(np.square(loadings).mean(axis=0) - 1, 0.01)
