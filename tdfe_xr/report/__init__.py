@@ -7,6 +7,7 @@
 ``blocks``      What a section holds: text, figures and tables
 ``quality``     Each sample's depth and its distance from the others
 ``swaps``       Samples that look like another group than their own
+``overview``    The top of the report, and several results side by side
 ``data``        The sections on the data: samples and components
 ``findings``    The section of one result
 ``methods``     The methods paragraph, with versions and citations

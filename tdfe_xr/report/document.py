@@ -19,26 +19,24 @@ from tdfe_xr.downstream.enrich import GeneSets, as_sets, enrich
 from tdfe_xr.genomics.regions import as_regions
 from tdfe_xr.io.files import PathLike, staged
 from tdfe_xr.messages import StaleFit, check_count, kept_warnings, listing, progress, warn
-from tdfe_xr.plotting import comparison, decomposition, reading
-from tdfe_xr.report import blocks, data, findings
+from tdfe_xr.plotting import decomposition, reading
+from tdfe_xr.report import blocks, data, findings, overview
 from tdfe_xr.report.blocks import Block, Section, Text
-from tdfe_xr.report.excerpt import MOST_PLOTTED, Excerpt, excerpts, has_means
+from tdfe_xr.report.excerpt import LONG, Excerpt, excerpts, has_means
 from tdfe_xr.report.methods import methods
 from tdfe_xr.report.quality import FLAGS, design_annotations, quality
 from tdfe_xr.report.subject import Named, Subject, question_name, results_of
 from tdfe_xr.report.target import checked_path
 from tdfe_xr.steps.components.table import components
-from tdfe_xr.steps.stored import collection, state
-from tdfe_xr.steps.stored.collection import FitsByLevel, label_of
+from tdfe_xr.steps.stored import state
+from tdfe_xr.steps.stored.collection import FitsByLevel
 from tdfe_xr.steps.stored.fit import Fit
-from tdfe_xr.steps.stored.warned import warnings_of
 
 _MOST_ROWS, _ALL_ROWS, _FEWEST_ROWS = 25_000, 40_000, 100  # in one table, and in all of them
 _ROWS_OF_LONG = 5000  # no table could list a useful share of them
 _MOST_VALUES = 2**25  # behind one table
 _MOST_DRAWN = 12  # results that have plots of their own
 _MOST_FLAGS = 12
-_LONG = 10 * MOST_PLOTTED  # features, beyond which nothing may cost another pass
 
 
 def report(
@@ -96,7 +94,7 @@ def report(
             else _where_possible("gene sets", named, partial(_enriched, as_sets(gene_sets), label))
         )
         found = _regions(named, regions)
-    notes = _warnings(fit, named) + said
+    notes = overview.warnings_in(fit, named) + said
 
     import matplotlib.style
 
@@ -105,7 +103,7 @@ def report(
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         sections, shown, flags = _of_the_data(fit, named, n_rows)
         if len(named) > 1 or isinstance(fit, FitsByLevel):
-            sections.insert(0, Section("All results", _side_by_side(fit, named, labels)))
+            sections.insert(0, Section("All results", overview.side_by_side(fit, named, labels)))
         for at, each in enumerate(progress(named, "Writing the report", len(named))):
             is_drawn, excerpt = at < _MOST_DRAWN, shown[at]
             own: list[Block] = [findings.facts(each.fit)[1]]
@@ -117,15 +115,15 @@ def report(
             sections.append(Section(each.name, own))
     sections.append(Section("Methods", methods([each.fit for each in named], bool(enriched), found.values())))
     questions = list(dict.fromkeys(question_name(each.fit) for each in named))
-    title = title or (questions[0] if len(questions) == 1 else _common_title(named))
-    text = _rendered(title=title, lead=_lead(named), notes=notes, flags=flags, sections=sections)
+    title = title or (questions[0] if len(questions) == 1 else overview.common_title(named))
+    text = _rendered(title=title, lead=overview.lead(named), notes=notes, flags=flags, sections=sections)
     with staged(target) as new:
         new.write_text(text, "utf-8", "replace")
 
 
 def _default_rows(named: list[Named]) -> int:
     """As many as keep the file small, and the rows that are read within memory."""
-    most = _ROWS_OF_LONG if max(len(each.fit[schema.DATA]) for each in named) > _LONG else _MOST_ROWS
+    most = _ROWS_OF_LONG if max(len(each.fit[schema.DATA]) for each in named) > LONG else _MOST_ROWS
     samples = max(each.fit[schema.PRESENT].size if has_means(each.fit) else 1 for each in named)
     return max(min(most, _ALL_ROWS // len(named), _MOST_VALUES // samples), _FEWEST_ROWS)
 
@@ -178,39 +176,6 @@ def _where_possible(
     return tables
 
 
-def _warnings(subject: Subject, named: list[Named]) -> list[str]:
-    """Each warning once, with the results that it is about unless that is all of them."""
-    about: dict[str, list[str]] = {}
-    for each in named:
-        for message in dict.fromkeys(warnings_of(each.fit)):
-            about.setdefault(message, []).append(each.name)
-    notes = warnings_of(root_of(subject)) if isinstance(subject, xr.DataTree) else []
-    notes += [
-        f"In {listing(names)}: " * (len(names) < len(named)) + message for message, names in about.items()
-    ]
-    skipped = subject.skipped if isinstance(subject, FitsByLevel) else {}
-    return notes + [f"{label_of(key)!r} could not be tested. {why}" for key, why in skipped.items()]
-
-
-def _common_title(named: list[Named]) -> str:
-    tested = {state.after(each.fit, schema.OPTIMIZE_SD).get("tested_term") or "components" for each in named}
-    return f"{len(named)} tests" + f" of {' and '.join(sorted(tested))}" * (len(tested) <= 3)
-
-
-def _lead(named: list[Named]) -> str:
-    if len(named) > 1:
-        having = sum(state.count(each.fit, schema.SELECTED) > 0 for each in named)
-        return f"{having} of {len(named)} results select features."
-    fit = named[0].fit
-    selected, tested = (state.count(fit, flag) for flag in (schema.SELECTED, schema.TESTED))
-    text = f"{selected:,} of {tested:,} tested features are selected at a false discovery rate of "
-    text += f"{100 * state.after(fit, schema.SELECT)['fdr']:g}%"
-    if not selected or state.after(fit, schema.OPTIMIZE_SD)["n_directions"] > 1:
-        return f"{text}."
-    up = state.count_up(fit)
-    return f"{text}: {up:,} up and {selected - up:,} down."
-
-
 def _of_the_data(
     subject: Subject, named: list[Named], n_rows: int
 ) -> tuple[list[Section], dict[int, Excerpt], list[str]]:
@@ -231,7 +196,7 @@ def _of_the_data(
         sections.append(Section(f"Samples{suffix}", [of_data, *data.samples(first, judged, design)]))
         if not is_joint:
             # On an excerpt, it leaves out whether a component exceeds noise, which takes a pass.
-            basis = first.dataset if len(first.x) <= _LONG else own[0].strongest
+            basis = first.dataset if len(first.x) <= LONG else own[0].strongest
             has_vectors = not is_tree and schema.vectors(first.unit_mode) in basis
             table = components(basis, resamples=30) if has_vectors else None
             sections.append(Section(f"Components{suffix}", data.components(first.dataset, design, table)))
@@ -247,35 +212,6 @@ def _of_the_data(
     if flags[_MOST_FLAGS:]:
         flags[_MOST_FLAGS:] = [f"{len(flags) - _MOST_FLAGS} more are in the table of samples."]
     return sections, shown, flags
-
-
-def _side_by_side(subject: Subject, named: list[Named], labels: list[str | None]) -> list[Block]:
-    fits = subject if isinstance(subject, FitsByLevel) else FitsByLevel(schema.LAYER)
-    for each in named if fits is not subject else ():
-        fits[each.key] = each.fit
-    frame = collection.summary(fits).reset_index(allow_duplicates=True)
-    found: list[Block] = [blocks.table("", "Each result has a false discovery rate of its own.", frame)]
-    height = 2 + 0.3 * min(len(frame), 60)
-    found.append(
-        blocks.picture(lambda ax: comparison.hits(fits, ax=ax), "Features selected.", (6.2, max(height, 3)))
-    )
-    if len(fits) < 2 or len({each.source for each in named}) > 1 or len(named[0].fit[schema.DATA]) > _LONG:
-        return found
-    caption = "Features that two results both select."
-    if len(fits) > 2:
-        found.append(
-            blocks.picture(lambda ax: comparison.overlap(fits, ax=ax), caption, (6.2, max(height, 4.4)))
-        )
-    caption = "The effects of each result's strongest features, in every result."
-    found.append(blocks.picture(lambda ax: comparison.heatmap(fits, labels[0], ax=ax), caption, (6.2, 7)))
-    if len(fits) == 2:
-        caption = (
-            "Each feature's effect in the two. To be selected in only one does not show that they differ."
-        )
-        found.append(
-            blocks.picture(lambda ax: comparison.compare(fits, label=labels[0], ax=ax), caption, (6.2, 5))
-        )
-    return found
 
 
 def _rendered(**content: Any) -> str:

@@ -14,6 +14,7 @@ from tdfe_xr.steps.stored import marks, state
 from tdfe_xr.steps.stored.fit import Fit
 
 MOST_PLOTTED = 100_000  # scattered features in a cloud, beside the strongest
+LONG = 10 * MOST_PLOTTED  # features, beyond which nothing may cost another pass
 _SURVEY_VALUES, _SURVEY_ROWS = 2**23, (128, 2**16)
 _STRONGEST_PLOTTED = 20_000
 _FEWEST_READ = 40  # for the heatmap

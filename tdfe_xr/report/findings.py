@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LABELS = ("symbol", "gene_symbol", "gene_symbols", "gene_name", "genename", "hgnc_symbol", "gene", "name")
-_OF_THE_DATA = ("Method", "Data", "Transform", "Absent", "Found in", "Rotation")
+_OF_THE_DATA = ("Method", "Data", "Transform", "Absent", "Computed", "Found in", "Rotation")
 _LEFT_OUT = (schema.SCORE, schema.ZSCORE, schema.NEG_LOG10_P, schema.TESTED, schema.EFFECT_SE)
 _MOST_ANNOTATIONS = 12
 _MOST_EXTRA_ROWS = 1000  # gene sets or regions

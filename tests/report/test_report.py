@@ -182,7 +182,7 @@ def test_cells_without_labels_list_every_tested_gene(tmp_path, without_pictures)
 
 def test_long_lazy_data_are_read_once(tmp_path, without_pictures, monkeypatch):
     for module, name, value in (
-        (document, "_LONG", 1000),
+        (document, "LONG", 1000),
         (document, "_ROWS_OF_LONG", 120),
         (excerpt, "MOST_PLOTTED", 300),
         (excerpt, "_STRONGEST_PLOTTED", 100),
