@@ -16,11 +16,13 @@ from tdfe_xr.messages import check_count, inform, listing, warn
 from tdfe_xr.steps.fold import fold
 from tdfe_xr.steps.labelled.labels import column_of, levels_of
 from tdfe_xr.steps.labelled.matrix import from_matrix
+from tdfe_xr.steps.stored.warned import keeps_warnings
 
 N_CELLS = "n_cells"
 _MOST_VALUES = 2**30
 
 
+@keeps_warnings()
 def pseudobulk(
     adata: ad.AnnData | PathLike, *factors: str, replicate: str, layer: str | None = None, min_cells: int = 10
 ) -> xr.DataArray:

@@ -175,3 +175,14 @@ def test_warnings_are_kept_even_if_hidden_and_go_with_their_step(tmp_path):
         duplicates, few = warnings_of(each)
         assert "are duplicates" in duplicates and "only 300 features" in few
     assert warnings_of(result.tdfe.optimize_sd(B, sd=1)) == [duplicates]
+
+
+def test_a_readers_warning_follows_the_data_into_a_tensor_and_a_tree(tmp_path):
+    x = gaussian(600, 4)
+    x.to_pandas().to_csv(tmp_path / "values.csv")
+    (tmp_path / "sheet.csv").write_text("".join(f"s{at:02},{'ab'[at // 4]}\n" for at in range(8)))
+    with pytest.warns(tx.TdfeWarning, match="no header") as caught:
+        read = tx.read_table(tmp_path / "values.csv", samples=tmp_path / "sheet.csv")
+    tensor = read.assign_coords(group=x.group).tdfe.fold("group").tdfe.decompose()
+    layer = tx.combine({"read": read, "other": gaussian(600, 4, seed=1)}).tdfe.decompose()["read"]
+    assert warnings_of(tensor) == warnings_of(layer.to_dataset()) == [str(caught[0].message)]
