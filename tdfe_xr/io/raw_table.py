@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -137,7 +138,9 @@ def _data_rows(rows: list[Row]) -> list[Row]:
 def _read_workbook(path: PathLike, worksheet: str | None) -> RawTable:
     calamine = require("python_calamine", "excel")
     try:
-        with open_bytes(path) as stream:
+        with open_bytes(path) as stream, warnings.catch_warnings():
+            # pandas cannot pass this option on, and the ranges of merged cells are not used here.
+            warnings.filterwarnings("ignore", ".*load_merged_cells", DeprecationWarning)
             book = pd.read_excel(
                 io.BytesIO(stream.read()), None, engine="calamine", header=None, dtype=object, na_filter=False
             )

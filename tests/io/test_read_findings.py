@@ -60,3 +60,62 @@ def test_errors_name_the_file_and_the_cause(tmp_path, read, text, message):
     with pytest.raises(ValueError, match=message) as error:
         read(tmp_path / "odd.txt")
     assert "odd.txt" in str(error.value)
+
+
+SALMON = "Name\tLength\tEffectiveLength\tTPM\tNumReads\nt1\t900\t700\t1\t5\nt2\t900\t700\t1\t6\n"
+
+
+@pytest.mark.parametrize("rows", ["tx,gene\nt1,\nt2,\n", "tx,gene\nt1,NA\nt2,\nt9,g9\n", "t1,\nt2,\n"])
+def test_a_transcript_map_without_genes_says_so(write, rows):
+    with pytest.raises(ValueError, match=r"genes.* empty.*each transcript"):
+        tx.read_quantifications(listing(write(SALMON)), transcripts=write(rows, "map.csv"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"),
+    [
+        ("NaN", "start 'NaN' is not a whole"),
+        (".", r"start '\.' is not a whole"),
+        ("", "field 'start' is empty"),
+    ],
+)
+def test_a_missing_position_is_quoted_as_written(write, cell, problem):
+    rows = "".join(f"chr1\t{start}\t{start}\t75\t3\t1\n" for start in range(1, 200))
+    with pytest.raises(ValueError, match=f"line 200: the {problem}"):
+        tx.read_methylation(listing(write(f"{rows}chr1\t{cell}\t300\t75\t3\t1\n")))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"modification": "x"}, "with modification='x'. Set modification= to one of 'h', 'm'"),
+        ({"context": "CHG"}, "with context='CHG'. Set context= to one of 'CG', 'CHH'"),
+        (
+            {"context": "CHH"},
+            "with context='CHH' and modification='m'. Set context= to .*, or modification= to",
+        ),
+    ],
+)
+def test_an_absent_context_or_modification_names_those_there_are(write, options, message):
+    row = "chr1\t{0}\t{1}\t{2}\t4\t+\t{0}\t{1}\t255,0,0\t4\t75.00\t3\t1\t0\t0\t0\t0\t0\n"
+    sheet = listing(write(row.format(10, 11, "m,CG,0") + row.format(20, 21, "h,CHH,0")))
+    with pytest.raises(ValueError, match=message):
+        tx.read_methylation(sheet, **options)
+
+
+def test_a_repeated_id_is_named_once(write):
+    with pytest.raises(ValueError, match="lists 'g1', 'g2' twice"):
+        tx.read_quantifications(listing(write("g1\t1\n" * 5 + "g2\t2\n" * 2)))
+
+
+def test_a_repeated_heading_is_refused_until_a_column_is_chosen(write):
+    sheet = listing(write(SALMON.replace("TPM", "NumReads")))
+    with pytest.raises(ValueError, match=r"several columns called 'NumReads'.*format="):
+        tx.read_quantifications(sheet)
+    assert tx.read_quantifications(sheet, format=["id", "_", "_", "_", "count"]).values.tolist() == [[5], [6]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_workbook_is_read_without_a_warning(tmp_path):
+    pd.DataFrame({"gene": ["g1", "g2"], "a": [1, 2], "b": [3, 4]}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert tx.read_table(tmp_path / "a.xlsx").values.tolist() == [[1, 3], [2, 4]]

@@ -93,16 +93,21 @@ class BedLike:
         for table, lines in self._file.blocks(self._start, width, types, pad=True, missing=_MISSING):
             converted = {}
             for name, (place, kind) in columns.items():
-                converted[name] = self._convert(table[str(place)], name, kind, lines)
+                converted[name] = self._convert(table[str(place)], name, kind, lines, place)
             yield pd.DataFrame(converted, copy=False)
 
-    def _convert(self, column: Any, name: str, kind: type, lines: Sequence[int]) -> Any:
+    def _cell(self, line: int, place: int) -> str:
+        """A cell as it is written. Parsing makes a NaN and an empty cell alike."""
+        width = max(self.width, len(self.header))
+        blocks = self._file.blocks(self._start, width, {place: pa.string()}, pad=True)
+        return next(table[0][lines.index(line)].as_py().strip() for table, lines in blocks if line in lines)
+
+    def _convert(self, column: Any, name: str, kind: type, lines: Sequence[int], place: int) -> Any:
         def refuse(wrong: np.ndarray, wanted: str) -> None:
             if wrong.any():
                 row = int(wrong.argmax())
-                problem = f"{name} '{column[row]}' is not {wanted}"
-                if column[row].as_py() in (None, ""):
-                    problem = f"field {name!r} is empty"
+                cell = self._cell(lines[row], place) if column[row].as_py() is None else str(column[row])
+                problem = f"{name} '{cell}' is not {wanted}" if cell else f"field {name!r} is empty"
                 raise ValueError(f"{self.path}, line {lines[row]}: the {problem}. Correct or remove it.")
 
         if kind is str:

@@ -63,12 +63,7 @@ def read_calls(
             parts.append(arrays)
             widths.add(width)
     if not parts:
-        choices = [
-            f" Set {field}={label!r} to one of {listing(sorted(found[field]))}."
-            for field, label in wanted.items()
-            if label not in found[field]
-        ]
-        raise ValueError(f"{path} has no site of the chosen context and modification.{''.join(choices)}")
+        raise _no_sites(path, wanted, found)
     loci, methylated, depth, strand = map(np.concatenate, zip(*parts, strict=True))
     if not (loci[1:] > loci[:-1]).all():
         order = np.lexsort((-depth, loci)) if form.repeats_sites else np.argsort(loci, kind="stable")
@@ -82,6 +77,15 @@ def read_calls(
         loci, methylated, depth, strand = loci[order], methylated[order], depth[order], strand[order]
     width = min(widths)
     return Calls(loci, methylated, depth, strand, width, form.merged or width > 1, "level" not in form.places)
+
+
+def _no_sites(path: PathLike, wanted: dict[str, str], found: dict[str, set[str]]) -> ValueError:
+    if not any(found.values()):
+        return ValueError(f"{path} has no site. Remove it from the sample sheet.")
+    absent = [field for field, label in wanted.items() if label not in found[field]]
+    asked = " and ".join(f"{field}={wanted[field]!r}" for field in absent or wanted)
+    choices = [f"{field}= to one of {listing(sorted(found[field]))}" for field in absent or wanted]
+    return ValueError(f"{path} has no site with {asked}. Set {', or '.join(choices)}.")
 
 
 def _block_calls(

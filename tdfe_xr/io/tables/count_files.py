@@ -45,6 +45,12 @@ def _headed(
             raise ValueError(
                 f"{raw.path} lacks {program}'s column {listing(absent)}. List its columns in format=."
             )
+        plain = list(map(plain_name, raw.header))
+        if repeated := [name for name in needed if plain.count(plain_name(name)) > 1]:
+            raise ValueError(
+                f"{raw.path} has several columns called {listing(repeated)}. Give each sample its own file, "
+                "or say which column to read by listing them in format=."
+            )
         notes = [at[name] for name in annotations if name in at]
         return Layout(program, at[ids], [at[name] for name in counts], at.get(length or ""), notes, **traits)
 

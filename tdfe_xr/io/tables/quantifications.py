@@ -134,7 +134,7 @@ def _read_file(
         raise ValueError(f"{path} has no counts. Count the sample again.")
     if ids.has_duplicates:
         raise ValueError(
-            f"{path} lists {listing(ids[ids.duplicated()], 3)} twice. Give each feature one row."
+            f"{path} lists {listing(ids[ids.duplicated()].unique(), 3)} twice. Give each feature one row."
         )
     names = {at: raw.header[at] for at in layout.annotations if annotated}
     notes = {name: parsing.to_annotation(name, raw.columns[at], genes=True) for at, name in names.items()}

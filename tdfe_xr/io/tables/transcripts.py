@@ -70,7 +70,10 @@ def _read_columns(source: Sheet) -> list[tuple[str, pd.Series]]:
 
 def _look_up(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) -> pd.Series:
     if len(columns) < 2:
-        raise ValueError(f"A transcript map needs a column of transcripts and one of genes; {where} has one.")
+        raise ValueError(
+            f"A transcript map needs a column of transcripts and one of genes; {where} has one that is not "
+            "empty. Give each transcript its gene."
+        )
     # The transcripts are in the column that holds most of them, exactly or else without versions.
     found = [ids.isin(column.dropna()).sum() for _, column in columns]
     transcripts = [column for _, column in columns]
@@ -84,6 +87,11 @@ def _look_up(ids: pd.Index, columns: list[tuple[str, pd.Series]], where: str) ->
     )
     pairs = pd.DataFrame({"transcript": transcripts[key], "gene": genes}).dropna().astype(object)
     genes = pairs[pairs["transcript"].isin(ids)].drop_duplicates().set_index("transcript")["gene"]
+    if genes.empty and found[key]:
+        raise ValueError(
+            f"The transcripts, such as {listing(ids[ids.isin(transcripts[key].dropna())][:3])}, have no "
+            f"genes in {where}: its column of genes is empty for them. Fill in each transcript's gene."
+        )
     if genes.empty:
         raise ValueError(
             f"None of the transcripts, such as {listing(ids[:3])}, is in {where}. "
