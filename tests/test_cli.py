@@ -88,7 +88,7 @@ def test_formulas_stay_text_and_warnings_are_one_line(x, capsys):
         (f"counts.csv --layer counts {ASK}", "--layer is for an AnnData"),
         (f"bad.h5ad --decimal , {ASK}", "--decimal is for a table"),
         (f"counts.csv --fdr 5 {ASK}", "--fdr must be between 0 and 1"),
-        (f"counts.csv -s samples.csv --within donor=donor1 {ASK}", "--method 'published'"),
+        (f"counts.csv -s samples.csv --within donor=donor1 {ASK}", "--method published"),
         (
             f"counts.csv -s samples.csv --fold group --replicate donor --label name {ASK}",
             "no feature annotation",
@@ -97,7 +97,7 @@ def test_formulas_stay_text_and_warnings_are_one_line(x, capsys):
         ("counts.csv -s samples.csv -c group -o ./counts.csv", "would change the input"),
         ("counts.csv -s samples.csv -c group -o link.csv", "would change the input"),
         ("counts.csv -c group -o missing/out.tsv", "no folder missing"),
-        ("counts.csv -c group -o out.xlsx", "must end in"),
+        ("counts.csv -c group -o out.doc", "must end in"),
     ],
 )
 def test_bad_input_is_one_line_and_changes_nothing(arguments, message, capsys):

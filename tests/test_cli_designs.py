@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from helpers import three_groups
 
-from tdfe_xr.cli import contrasts, files, main
+from tdfe_xr.cli import contrasts, main, outputs
 
 B = ("group", "b", "a")
 
@@ -30,7 +30,8 @@ def command(arguments):
 def tables(monkeypatch):
     """What would be written. Drawing it takes most of a run's time."""
     seen = []
-    monkeypatch.setattr(files, "write", lambda table, *_: seen.append(table))
+    monkeypatch.setattr(outputs, "write_table", lambda table, path, *_: seen.append(table) or path.touch())
+    monkeypatch.setattr(outputs, "_draw", lambda result, path, label: path.touch())
     return seen
 
 

@@ -1,19 +1,21 @@
-"""The ``tdfe`` command: a table, an h5ad file or a Zarr store in, a results table and a figure out."""
+"""The ``tdfe`` command: a table, a sheet of files or a store in; a results table and its companions out."""
 
 import argparse
+import gc
+import logging
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 
-from tdfe_xr import schema
-from tdfe_xr.cli import arguments, contrasts, files
-from tdfe_xr.messages import TdfeWarning, check_share
-from tdfe_xr.plotting.comparison import overview_size
-from tdfe_xr.steps.labelled.labels import design_table, free_name
+from tdfe_xr.cli import arguments, contrasts, inputs, outputs
+from tdfe_xr.cli.wording import in_own_words, summary_in_own_words
+from tdfe_xr.messages import TdfeWarning, check_share, listing
+from tdfe_xr.schema import POSITION
+from tdfe_xr.steps.labelled.labels import design_table
 from tdfe_xr.steps.stored.collection import FitsByLevel
 
 
@@ -30,10 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     int
         The exit status.
     """
+    if argv is None:
+        gc.freeze()  # the libraries stay to the end of this process, so no collection need search them
     options = arguments.parse(argv)
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", TdfeWarning)
-        warnings.showwarning = lambda message, *_: _say("warning", message)  # type: ignore[assignment]
+    with _one_line_messages():
         try:
             _run(options)
         except (ValueError, OSError, ImportError, MemoryError) as error:
@@ -46,22 +48,39 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _say(level: str, message: Any) -> None:
-    print(f"tdfe: {level}: {arguments.in_own_words(message)}", file=sys.stderr)
+    print(f"tdfe: {level}: {in_own_words(message)}", file=sys.stderr)
+
+
+@contextmanager
+def _one_line_messages() -> Iterator[None]:
+    """A context in which the library's warnings and notes are said as the command's own."""
+
+    def note(record: logging.LogRecord) -> bool:
+        _say("note", record.getMessage())
+        return False
+
+    logger = logging.getLogger("tdfe_xr")
+    logger.addFilter(note)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", TdfeWarning)
+            warnings.showwarning = lambda message, *_: _say("warning", message)  # type: ignore[assignment]
+            yield
+    finally:
+        logger.removeFilter(note)
 
 
 def _run(options: argparse.Namespace) -> None:
-    from matplotlib.figure import Figure
-
-    table_path, figure_path = files.outputs(options)
+    places = outputs.places(options, inputs.paths(options))
     result = _analysed(options)
-    table = result.tdfe.table(selected_only=options.selected_only)
-    if isinstance(result, FitsByLevel):
-        table, size, summary = _with_contrast_column(table), overview_size(result), _summaries(result)
-    else:
-        size, summary = (14, 8), result.tdfe.summary()
-    figure = result.tdfe.pl.overview(label=options.label, figure=Figure(size, layout="constrained"))
-    files.write(table, figure, table_path, figure_path)
-    print(f"{summary.replace(*arguments.NO_BLOCK)}\n{'Wrote:':<12}{table_path} and {figure_path}")
+    summary = _summaries(result) if isinstance(result, FitsByLevel) else result.tdfe.summary()
+    regions = outputs.regions_of(result, options) if options.regions else None
+    outputs.write(result, regions, places, options)
+    print(summary_in_own_words(summary))
+    if regions is not None:
+        print(f"{'Regions:':<12}{len(regions):,}")
+    *others, last = map(str, places.values())
+    print(f"{'Wrote:':<12}{', '.join(others)}{' and ' * bool(others)}{last}")
 
 
 def _analysed(options: argparse.Namespace) -> xr.Dataset | FitsByLevel:
@@ -69,7 +88,14 @@ def _analysed(options: argparse.Namespace) -> xr.Dataset | FitsByLevel:
     within = dict(options.within or ())
     if len(within) < len(options.within or ()):
         raise ValueError("--within takes one level of each column.")
-    x = files.read(options)
+    x = inputs.read(options)
+    if (options.regions or options.genes) and (absent := [name for name in POSITION if name not in x.coords]):
+        raise ValueError(
+            f"{'--regions' if options.regions else '--genes'} needs each feature's position, and the data "
+            f"have no {listing(absent)}. Give the table such columns, or join them with --features."
+        )
+    if options.genes:
+        x = x.tdfe.annotate_genes(options.genes)
     if options.fold or options.replicate:
         x = x.tdfe.fold(*options.fold, replicate=options.replicate)
     samples = design_table(x)
@@ -87,12 +113,7 @@ def _analysed(options: argparse.Namespace) -> xr.Dataset | FitsByLevel:
     )
 
 
-def _with_contrast_column(table: pd.DataFrame) -> pd.DataFrame:
-    moved = free_name(schema.CONTRAST, schema.FEATURE, table.columns)
-    return table.rename(columns={schema.CONTRAST: moved}).reset_index(level=0)
-
-
 def _summaries(fits: FitsByLevel) -> str:
     parts = {name: fit.tdfe.summary() for name, fit in fits.items()}
-    parts |= {name: f"{'Skipped:':<12}{arguments.in_own_words(why)}" for name, why in fits.skipped.items()}
+    parts |= {name: f"{'Skipped:':<12}{why}" for name, why in fits.skipped.items()}
     return "\n".join(f"[{name}]\n{text}\n" for name, text in parts.items())
