@@ -23,11 +23,14 @@ plugins:
 nav:
   - Getting started: index.md
   - The data model: data-model.md
-  - The two methods: methods.md
+  - The methods: methods.md
   - Error rates and power: validation.md
   - Regions, genes and marks: validation-epigenomics.md
   - Tutorials:
+      - A bulk RNA-seq experiment: tutorials/airway.md
       - Programmes in blood: tutorials/blood.md
+      - Single cells: tutorials/single-cells.md
+      - Methylated regions: tutorials/methylation.md
   - Guides:
       - Which design is mine?: designs.md
       - Expression: expression.md
@@ -41,6 +44,7 @@ nav:
       - Larger than memory: out-of-core.md
       - Plots: plots.md
       - The command: command-line.md
+  - Coming from DESeq2 or limma: deseq2-limma.md
   - Coming from TDbasedUFE: tdbasedufe.md
   - The paper's results: paper.md
   - Benchmarks: benchmarks.md
