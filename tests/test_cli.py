@@ -194,3 +194,31 @@ def test_methylated_reads_with_their_depth(x):
     expected = levels.tdfe.decompose().tdfe.optimize_sd("group").pvalue.to_series()
     table = written("methylated.csv --depth depth.csv -c group")
     np.testing.assert_allclose(table.loc[expected.index, "pvalue"], expected, rtol=1e-4)
+
+
+def test_a_workbook_and_a_report_with_gene_sets(x, capsys):
+    Path("sets.gmt").write_text("\t".join(["the_changed", "", *x.feature.values[x["truth"]]]))
+    ask = "counts.csv -s samples.csv -c group case control -o out.xlsx --no-figure"
+    assert main(f"{ask} --report out.html --gene-sets sets.gmt".split()) == 0
+    assert "out.xlsx and out.html" in capsys.readouterr().out and len(files()) == 5
+    assert "the_changed" in Path("out.html").read_text(encoding="utf-8")
+    pd.read_excel("out.xlsx").to_csv("out.tsv", sep="\t", index=False)
+    check_table(x)
+
+
+def test_without_a_figure_nothing_is_loaded_to_draw_or_report():
+    code = "import sys; from tdfe_xr.cli import main; main(); print(*sys.modules)"
+    arguments = f"counts.csv -s samples.csv {ASK} --no-figure".split()
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
+    )
+    unneeded = {
+        "matplotlib",
+        "scipy.stats",
+        "scipy.optimize",
+        "tensorly",
+        "formulaic",
+        "itables",
+        "xlsxwriter",
+    }
+    assert Path("out.tsv").exists() and not unneeded & set(done.stdout.split())

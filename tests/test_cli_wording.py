@@ -13,11 +13,11 @@ PACKAGE = Path(tx.__file__).parent
 # The modules whose messages a run can meet.
 REACHED = (
     "cli/[!wa]*.py io/**/*.py methods/**/*.py steps/design/*.py steps/labelled/*.py steps/*.py "
-    "downstream/contrasts.py downstream/collect.py genomics/regions/*.py genomics/loci.py"
+    "downstream/contrasts.py downstream/collect.py genomics/regions/*.py genomics/loci.py report/*.py"
 )
 # In those, the messages about what the command never passes.
 LIBRARY_ONLY = (
-    "DataTree.to_zarr|strategy=|is no keyword|from_matrix|pd.to_numeric|tree\\[name\\]|regions= takes"
+    "DataTree.to_zarr|strategy=|is no keyword|from_matrix|pd.to_numeric|tree\\[name\\]|regions= (takes|has)"
 )
 PYTHON = re.compile(r"\.tdfe\b|\btx\.|\b[a-z_]+=(?!-?\d)|\bread_[a-z]+|[a-z]{4}\(|DataFrame|\b(True|False)\b")
 

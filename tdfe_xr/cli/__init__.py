@@ -78,7 +78,8 @@ def _run(options: argparse.Namespace) -> None:
     outputs.write(result, regions, places, options)
     print(summary_in_own_words(summary))
     if regions is not None:
-        print(f"{'Regions:':<12}{len(regions):,}")
+        count = sum(map(len, regions.values())) if isinstance(regions, dict) else len(regions)
+        print(f"{'Regions:':<12}{count:,}")
     *others, last = map(str, places.values())
     print(f"{'Wrote:':<12}{', '.join(others)}{' and ' * bool(others)}{last}")
 

@@ -11,6 +11,7 @@ from tdfe_xr.methods.significance import FLATTEST, NAIVE
 
 FILE_KINDS = ("quantifications", "methylation", "coverage")
 _FORMATS = {**registry.TABLES, **registry.COUNT_FILES, **registry.CALLS, **registry.TRACKS}
+_NEEDS = {"max_gap": "regions", "min_sites": "regions", "overwrite": "store", "gene_sets": "report"}
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 _EXAMPLES = """\
 examples:
@@ -40,7 +41,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     options = parser.parse_args(argv)
     if all(getattr(options, name) is None for name in ("contrast", "all_pairs", "component", "design")):
         parser.error("one of the arguments -c/--contrast --all-pairs --design --component is required")
-    for name, needed in {"max_gap": "regions", "min_sites": "regions", "overwrite": "store"}.items():
+    for name, needed in _NEEDS.items():
         if getattr(options, name) is not None and getattr(options, needed) is None:
             parser.error(f"{flag(name)} needs {flag(needed)}")
     return options
@@ -132,6 +133,11 @@ def _output(parser: argparse.ArgumentParser) -> None:
     figure("--no-figure", action="store_true", help="draw no overview, which is faster")
     add("--label", metavar="COLUMN", help="the feature annotation that names genes in the figure and report")
     add("--report", metavar="FILE", help="a report to hand over: one .html file that works offline")
+    add(
+        "--gene-sets",
+        metavar="FILE",
+        help="a GMT file of sets to test in the report; --label names the genes",
+    )
     add("--regions", metavar="FILE", help="the regions of a genome that change: .tsv, .csv or .bed")
     add("--max-gap", type=int, metavar="BASES", help="the most between neighbours in a region (default: 500)")
     add("--min-sites", type=int, metavar="N", help="the fewest sites or bins in a region (default: 1)")

@@ -32,6 +32,17 @@ _READERS: dict[str, Callable[..., xr.DataArray]] = {
     "--files methylation": read_methylation,
     "--files coverage": read_coverage,
 }
+_INPUTS = (
+    "data",
+    "samples",
+    "features",
+    "depth",
+    "genes",
+    "gene_sets",
+    "transcripts",
+    "chrom_sizes",
+    "store",
+)
 _LARGEST_SHEET = 2**18  # bytes; a larger file is not tried as a sheet of files
 
 
@@ -56,8 +67,7 @@ def read(options: argparse.Namespace) -> xr.DataArray:
 
 def paths(options: argparse.Namespace) -> list[Path]:
     """Every file or store that the run reads, or reads into."""
-    names = ("data", "samples", "features", "depth", "genes", "transcripts", "chrom_sizes", "store")
-    given = [*(getattr(options, name) for name in names), *(options.peaks or ())]
+    given = [*(getattr(options, name) for name in _INPUTS), *(options.peaks or ())]
     listed = _listed_files(Path(options.data).expanduser()) if options.files else []
     return [Path(name).expanduser() for name in given if name] + listed
 

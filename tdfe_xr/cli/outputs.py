@@ -14,12 +14,13 @@ from tdfe_xr import schema
 from tdfe_xr.cli.arguments import flag
 from tdfe_xr.io.export import write_table
 from tdfe_xr.io.files import staged
-from tdfe_xr.messages import listing
+from tdfe_xr.messages import listing, require
 from tdfe_xr.plotting.comparison import overview_size
 from tdfe_xr.steps.labelled.labels import free_name
 from tdfe_xr.steps.stored.collection import FitsByLevel
 
 Result: TypeAlias = xr.Dataset | FitsByLevel
+Regions: TypeAlias = pd.DataFrame | dict[str, pd.DataFrame]
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 _BED, _WORKBOOK = ".bed", ".xlsx"
@@ -47,6 +48,8 @@ def places(options: argparse.Namespace, inputs: Sequence[Path]) -> dict[str, Pat
         if (other := taken.setdefault(path.resolve(), name)) != name:
             raise ValueError(f"{flag(other)} and {flag(name)} both name {path}. Give each its own file.")
         _check_writable(path, inputs)
+    if _ending(paths["output"]) == _WORKBOOK:
+        require("xlsxwriter", "excel")
     return paths
 
 
@@ -71,8 +74,8 @@ def _ending(path: Path) -> str:
     return ending if ending in (*_SEPARATORS, _BED) else path.suffix.lower()
 
 
-def regions_of(result: Result, options: argparse.Namespace) -> pd.DataFrame:
-    """The regions that change; for several contrasts, with the contrast first in the index."""
+def regions_of(result: Result, options: argparse.Namespace) -> Regions:
+    """The regions that change; for several contrasts, each one's."""
     asked = {
         name: value for name in ("max_gap", "min_sites") if (value := getattr(options, name)) is not None
     }
@@ -80,12 +83,11 @@ def regions_of(result: Result, options: argparse.Namespace) -> pd.DataFrame:
         return result.tdfe.regions(**asked)
     if _ending(Path(options.regions)) == _BED:
         raise ValueError("A BED file holds one contrast's regions. For several, give --regions a .tsv file.")
-    tables = {key: fit.tdfe.regions(**asked) for key, fit in result.items()}
-    return pd.concat(tables, names=[schema.CONTRAST])
+    return {key: fit.tdfe.regions(**asked) for key, fit in result.items()}
 
 
 def write(
-    result: Result, regions: pd.DataFrame | None, paths: dict[str, Path], options: argparse.Namespace
+    result: Result, regions: Regions | None, paths: dict[str, Path], options: argparse.Namespace
 ) -> None:
     """Finish every file before any is moved in."""
     with ExitStack() as stack:
@@ -95,9 +97,16 @@ def write(
             _draw(result, new["figure"], options.label)
         if regions is not None:
             _write_regions(result, regions, new["regions"])
+        if "report" in new:
+            result.tdfe.report(
+                new["report"], gene_sets=options.gene_sets, regions=regions, label=options.label
+            )
 
 
 def _write_results(result: Result, path: Path, selected_only: bool) -> None:
+    if _ending(path) == _WORKBOOK:
+        result.tdfe.to_excel(path, selected_only=selected_only)
+        return
     table = result.tdfe.table(selected_only=selected_only)
     if isinstance(result, FitsByLevel):
         moved = free_name(schema.CONTRAST, schema.FEATURE, table.columns)
@@ -105,12 +114,13 @@ def _write_results(result: Result, path: Path, selected_only: bool) -> None:
     write_table(table, path, _SEPARATORS[_ending(path)])
 
 
-def _write_regions(result: Result, regions: pd.DataFrame, path: Path) -> None:
+def _write_regions(result: Result, regions: Regions, path: Path) -> None:
     if _ending(path) == _BED:
         result.tdfe.to_bed(path, regions=regions)
     else:
-        table = regions.reset_index(level=0) if isinstance(result, FitsByLevel) else regions
-        write_table(table, path, _SEPARATORS[_ending(path)], index=False)
+        if isinstance(regions, dict):
+            regions = pd.concat(regions, names=[schema.CONTRAST]).reset_index(level=0)
+        write_table(regions, path, _SEPARATORS[_ending(path)], index=False)
 
 
 def _draw(result: Result, path: Path, label: str | None) -> None:
