@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
 from common import DATA, HERE
 from PIL import Image
 
@@ -31,6 +32,7 @@ def draw(page):
 
 if __name__ == "__main__":
     plt.switch_backend("agg")
+    pd.set_option("display.width", 200, "display.max_columns", 12)
     with tempfile.TemporaryDirectory() as folder:
         for data in DATA.iterdir():
             Path(folder, data.name).symlink_to(data.resolve())
