@@ -103,7 +103,7 @@ class DelimitedFile:
         """An Arrow table, or None unless every row has the width and every cell its type."""
         named = {str(at): types[at] for at in sorted(types)}
         # Arrow's threads share a block in pieces, which must not cut a long line or a cell of several lines.
-        piece = len(block) + 1 if tidied else min(max(width * 2**15, 2**20), 2**26)
+        piece = len(block) + 1 if tidied else min(max(width * 2**13, 2**20), 2**26)
         try:
             return pyarrow.csv.read_csv(
                 pa.BufferReader(block.replace(b"\t", b" ") if self.separator == " " else block),

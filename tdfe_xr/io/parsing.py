@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.messages import warn
 
 MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "<NA>", "#N/A", "null", "NULL")
@@ -17,6 +18,7 @@ PLAIN_NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[iI]nf
 NUMBER_LIKE = rf"{PLAIN_NUMBER}|[^A-Za-z]*[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
 _LOOSE_NUMBER = rf"{PLAIN_NUMBER}|[-+\u2212]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?"
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"  # that may stand between thousands
+_MANY_VALUES = 2**22  # from which threads repay their start
 ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(ids?|barcode|accession)$|entrez|^(sample|gene|probe)(id)?$)|[a-z]I[Dd]$"
 )
@@ -105,11 +107,21 @@ def to_matrix(columns: Sequence[Any]) -> np.ndarray:
     """Arrow columns of numbers as one row-major array: integers if all are whole, NaN where missing."""
     table = pa.table(list(columns), names=[str(number) for number in range(len(columns))])
     integers = all(column.type == pa.int64() and not column.null_count for column in columns)
-    values, start, whole = np.empty(table.shape, np.int64 if integers else float), 0, not integers
-    for batch in filter(len, table.to_batches(max_chunksize=4096)):  # small enough to transpose in the cache
-        block = values[start : start + len(batch)]
-        block[:] = batch.to_tensor(null_to_nan=not integers, row_major=False).to_numpy()
-        start, whole = start + len(batch), whole and is_whole(block)
+    values = np.empty(table.shape, np.int64 if integers else float)
+    batches = list(
+        filter(len, table.to_batches(max_chunksize=4096))
+    )  # small enough to transpose in the cache
+    starts, whole = np.cumsum([0, *map(len, batches)]), not integers
+
+    def fill(at: int) -> None:
+        nonlocal whole
+        block = values[starts[at] : starts[at + 1]]
+        block[:] = batches[at].to_tensor(null_to_nan=not integers, row_major=False).to_numpy()
+        if whole and not is_whole(block):
+            whole = False
+
+    places = range(len(batches))
+    list(in_threads(fill, places) if values.size > _MANY_VALUES else map(fill, places))
     return values.astype(np.int64) if whole else values
 
 
