@@ -97,6 +97,9 @@ def test_formulas_stay_text_and_warnings_are_one_line(x, capsys):
         ("counts.csv -s samples.csv -c group -o ./counts.csv", "would change the input"),
         ("counts.csv -s samples.csv -c group -o link.csv", "would change the input"),
         ("counts.csv -c group -o missing/out.tsv", "no folder missing"),
+        (f"counts.csv {ASK} --report out.html --gene-sets no.gmt", "path in --gene-sets"),
+        (f"counts.csv {ASK} --report out.pdf", "--report must end in '.html'"),
+        (f"counts.csv {ASK} --regions out.bed", "--regions needs each feature's position"),
         ("counts.csv -c group -o out.doc", "must end in"),
     ],
 )

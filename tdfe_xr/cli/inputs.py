@@ -51,6 +51,8 @@ def read(options: argparse.Namespace) -> xr.DataArray:
     path = Path(options.data).expanduser()
     if not path.exists():
         raise ValueError(f"There is no file or store {path}. Check the path.")
+    if options.gene_sets and not Path(options.gene_sets).expanduser().exists():  # it is read last of all
+        raise ValueError(f"There is no file {options.gene_sets}. Check the path in --gene-sets.")
     is_text, is_store = not path.is_dir() and path.suffix.lower() != ".h5ad", store.is_store(path)
     if options.layer and (is_text or is_store):
         raise ValueError(f"--layer is for an AnnData, which {path} is not.")

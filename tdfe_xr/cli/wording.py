@@ -24,7 +24,7 @@ _PHRASES = {
     ".tdfe.pl.sd()": "the figure",
     "write .tdfe.table() to a text file": "give --output a .tsv file",
     "with by=, as in by='symbol'": "with --label, as in --label symbol",
-    " Lower min_size=.": " Give larger sets.",
+    " Lower min_size=.": " Give larger sets, or name the genes with --label.",
     ".skipped has": "the summary has",
     " with keys=": " contrasts, or pass --no-figure",
     "tx.pseudobulk": "tdfe_xr.pseudobulk in Python",
