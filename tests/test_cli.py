@@ -144,7 +144,7 @@ def test_a_format_can_be_named(x, capsys):
 
 
 def written(arguments):
-    assert main(f"{arguments} -s samples.csv -o out.tsv".split()) == 0
+    assert main(f"{arguments} -s samples.csv -o out.tsv --no-figure".split()) == 0
     return pd.read_csv("out.tsv", sep="\t", index_col=0)
 
 
