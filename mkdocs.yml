@@ -43,6 +43,7 @@ nav:
       - Several layers: multi-omics.md
       - Larger than memory: out-of-core.md
       - Plots: plots.md
+      - Reports and workbooks: report.md
       - The command: command-line.md
   - Coming from DESeq2 or limma: deseq2-limma.md
   - Coming from TDbasedUFE: tdbasedufe.md
