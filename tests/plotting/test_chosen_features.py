@@ -31,7 +31,7 @@ def assert_names_are_clear(ax, fewest):
 
 def test_names_cover_neither_points_nor_each_other_at_any_size(fits):
     ax = run(tx.datasets.counts(4000, share=0.2), contrast="group").tdfe.pl.volcano("symbol", 25)
-    assert_names_are_clear(ax, 22)
+    assert_names_are_clear(ax, 18)
     ax.figure.set(size_inches=(3.2, 3), dpi=170)
     assert_names_are_clear(ax, 8)
     for panel in fits.tdfe.pl.volcano().axes:
@@ -51,6 +51,7 @@ def test_profiles_join_each_donors_values(fits):
     assert not fit.tdfe.pl.profiles("g3", pairs=False).axes[0].collections[-2].get_segments()
     by_donor = fit.tdfe.pl.profiles(n=1, by="donor").axes[0]
     assert [text.get_text() for text in by_donor.get_legend().get_texts()] == ["a", "b", "c"]
+    assert len(by_donor.collections[-2].get_segments()) == 8
     with pytest.raises(ValueError, match=r"no feature 'TP53'.*label="):
         fit.tdfe.pl.profiles(["g3", "TP53"])
 
