@@ -88,7 +88,7 @@ def test_formulas_stay_text_and_warnings_are_one_line(x, capsys):
         (f"counts.csv --layer counts {ASK}", "--layer is for an AnnData"),
         (f"bad.h5ad --decimal , {ASK}", "--decimal is for a table"),
         (f"counts.csv --fdr 5 {ASK}", "--fdr must be between 0 and 1"),
-        (f"counts.csv -s samples.csv --within donor=donor1 {ASK}", "--method 'published'"),
+        (f"counts.csv -s samples.csv --within donor=donor1 {ASK}", "--method published"),
         (
             f"counts.csv -s samples.csv --fold group --replicate donor --label name {ASK}",
             "no feature annotation",
@@ -97,7 +97,10 @@ def test_formulas_stay_text_and_warnings_are_one_line(x, capsys):
         ("counts.csv -s samples.csv -c group -o ./counts.csv", "would change the input"),
         ("counts.csv -s samples.csv -c group -o link.csv", "would change the input"),
         ("counts.csv -c group -o missing/out.tsv", "no folder missing"),
-        ("counts.csv -c group -o out.xlsx", "must end in"),
+        (f"counts.csv {ASK} --report out.html --gene-sets no.gmt", "path in --gene-sets"),
+        (f"counts.csv {ASK} --report out.pdf", "--report must end in '.html'"),
+        (f"counts.csv {ASK} --regions out.bed", "--regions needs each feature's position"),
+        ("counts.csv -c group -o out.doc", "must end in"),
     ],
 )
 def test_bad_input_is_one_line_and_changes_nothing(arguments, message, capsys):
@@ -141,7 +144,7 @@ def test_a_format_can_be_named(x, capsys):
 
 
 def written(arguments):
-    assert main(f"{arguments} -s samples.csv -o out.tsv".split()) == 0
+    assert main(f"{arguments} -s samples.csv -o out.tsv --no-figure".split()) == 0
     return pd.read_csv("out.tsv", sep="\t", index_col=0)
 
 
@@ -194,3 +197,31 @@ def test_methylated_reads_with_their_depth(x):
     expected = levels.tdfe.decompose().tdfe.optimize_sd("group").pvalue.to_series()
     table = written("methylated.csv --depth depth.csv -c group")
     np.testing.assert_allclose(table.loc[expected.index, "pvalue"], expected, rtol=1e-4)
+
+
+def test_a_workbook_and_a_report_with_gene_sets(x, capsys):
+    Path("sets.gmt").write_text("\t".join(["the_changed", "", *x.feature.values[x["truth"]]]))
+    ask = "counts.csv -s samples.csv -c group case control -o out.xlsx --no-figure"
+    assert main(f"{ask} --report out.html --gene-sets sets.gmt".split()) == 0
+    assert "out.xlsx and out.html" in capsys.readouterr().out and len(files()) == 5
+    assert "the_changed" in Path("out.html").read_text(encoding="utf-8")
+    pd.read_excel("out.xlsx").to_csv("out.tsv", sep="\t", index=False)
+    check_table(x)
+
+
+def test_without_a_figure_nothing_is_loaded_to_draw_or_report():
+    code = "import sys; from tdfe_xr.cli import main; main(); print(*sys.modules)"
+    arguments = f"counts.csv -s samples.csv {ASK} --no-figure".split()
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
+    )
+    unneeded = {
+        "matplotlib",
+        "scipy.stats",
+        "scipy.optimize",
+        "tensorly",
+        "formulaic",
+        "itables",
+        "xlsxwriter",
+    }
+    assert Path("out.tsv").exists() and not unneeded & set(done.stdout.split())
