@@ -24,7 +24,7 @@ from tdfe_xr.methods.leading import constants
 FDR, GENES, COMPONENTS = 0.05, 20_000, 30
 SHARES = (0.25, 0.2, 0.15, 0.1, 0.08, 0.06, 0.05, 0.04, 0.03, 0.02, 0.01, 0.01)
 RARE = (0.4, 0.25, 0.15, 0.1, 0.05, 0.03, 0.01, 0.005, 0.005)
-SOLVERS = (None, "covariance_eigh")  # scanpy has no other for sparse data
+SOLVERS = (None, "randomized")  # the second needs dense data; "covariance_eigh" takes many minutes
 
 
 def normalised(cells):
@@ -54,19 +54,21 @@ def worker(way, path, *options):
         "lazy": lambda: ad.experimental.read_lazy(path),
     }
     cells = opened.get(way, lambda: ad.read_h5ad(path))()
-    before, found = peak_gib(), {}
+    if "randomized" in "".join(options):
+        cells.X = cells.X.toarray()
+    found = {"before GiB": peak_gib()}
     if way == "scanpy":
         found["seconds"] = timed(lambda: sc.pp.pca(cells, COMPONENTS, svd_solver=json.loads(options[0])))
     else:
         found["seconds"] = timed(lambda: cells.tdfe.decompose(n_components=COMPONENTS + 1))
-    found |= {"added GiB": peak_gib() - before}
+    found["peak GiB"] = peak_gib()
     if way in ("scanpy", "memory"):
         scores = cells.obsm["X_pca"] if way == "scanpy" else cells.obsm["X_tdfe"][:, 1:]
         np.save(Path(path).with_name(f"{way}.npy"), scores)
     if way != "scanpy":
         found["above noise"] = cells.tdfe.params["decompose"]["n_above_noise"] - 1
         found["then the genes"] = timed(lambda: cells.tdfe.optimize_sd().tdfe.select(FDR))
-    return found | {"peak GiB": peak_gib()}
+    return found | {"then GiB": peak_gib()}
 
 
 def pca(seeds):

@@ -62,6 +62,11 @@ def listing(items: Iterable[Any], most: int = 12) -> str:
     return ", ".join(names[:most]) + rest if names else "none"
 
 
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, such as "1 group" or "2 groups"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def check_choice(option: str, value: Any, choices: Iterable[Any]) -> None:
     """Refuse a value that an option does not take."""
     if value not in (choices := list(choices)):

@@ -181,7 +181,9 @@ def _run_of(values: Any, rows: slice) -> Any:
     """Some rows of a CSR matrix. SciPy's slicing tests each entry's column, and is several times slower."""
     pointers = values.indptr[rows.start : rows.stop + 1]
     run, shape = slice(pointers[0], pointers[-1]), (len(pointers) - 1, values.shape[1])
-    return type(values)((values.data[run], values.indices[run], pointers - run.start), shape)
+    # SciPy would copy plain views of a much larger array.
+    data, indices = (np.asarray(memoryview(part[run])) for part in (values.data, values.indices))
+    return type(values)((data, indices, pointers - run.start), shape)
 
 
 def _visit_band(rows: Rows, visit: Visitor, out: Columns, offset: int, span: range) -> Any:

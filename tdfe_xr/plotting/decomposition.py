@@ -94,11 +94,10 @@ def _sample_places(fit: xr.Dataset, mode: str | None) -> tuple[str, pd.DataFrame
         return mode, table[present], vectors[present], shares
     read = Fit(fit)
     count = fit.sizes.get(schema.component(str(read.x.dims[0])), 10)
-    places, whose = hosvd.unit_columns(read.loadings[:, :count]), read.x.dims[read.x.ndim == 2]
     return (
-        str(whose),
+        str(read.x.dims[1]) if read.x.ndim == 2 else "all samples",
         sample_table(read.x)[read.present],
-        places[read.present],
+        hosvd.unit_columns(read.loadings[:, :count])[read.present],
         variance_of_samples(read, count),
     )
 

@@ -145,7 +145,9 @@ def _model(fit: xr.Dataset, asked: dict[str, Any]) -> Iterable[str]:
 
 def _null(fit: xr.Dataset, asked: dict[str, Any]) -> Iterable[str]:
     request, start = asked["sd_request"], "The standard deviation of the null distribution was"
-    if request is None and asked["statistic"] == schema.CALIBRATED:
+    if request is None and asked.get("component_sds"):
+        yield f"{start} fitted to the bulk of each component's scores."
+    elif request is None and asked["statistic"] == schema.CALIBRATED:
         yield f"{start} fitted to the P value histogram (Efron 2004), within the bounds of chance."
     elif request in (None, FLATTEST):
         yield f"{start} the one that makes the P value histogram flattest."

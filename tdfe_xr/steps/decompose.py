@@ -31,7 +31,6 @@ from tdfe_xr.steps.stored.fit import Fit
 from tdfe_xr.steps.stored.warned import keeps_warnings
 
 _FEWEST_FEATURES = 3
-_SHOWN = 10
 
 
 @keeps_warnings(schema.DECOMPOSE)
@@ -57,8 +56,8 @@ def decompose(
         recipe, exactly. The later steps follow this choice.
     n_components
         How many components of each dimension the result shows; by default 10. The later steps search all
-        of them. Of a matrix of more than 1,024 samples, only these and up to 50 that exceed noise are
-        computed, and by default those are shown too.
+        of them. Of a matrix of more than 1,024 samples only these are computed, and by default they include
+        up to 50 that exceed noise.
     kind
         ``"abundance"`` (counts, TPM, coverage), ``"intensity"`` (as of proteins, where 0 is not measured),
         ``"methylation"`` (levels) or ``"logged"`` (anything to be compared as it is). By default it is
@@ -91,11 +90,13 @@ def decompose(
     >>> tx.datasets.counts(2000).tdfe.decompose(n_components=3).sample_vectors.shape
     (12, 3)
     """
-    check_count("n_components", count := _SHOWN if n_components is None else n_components)
+    check_count("n_components", count := truncation.SHOWN if n_components is None else n_components)
     x = features_first(state.data_of(x), feature_dim)
     with blas_for(x.size // len(x)):
         check_rotation(rotation, method)
-        fit = factorized(x, method, kind=kind, size_factors=size_factors, features=features, count=count)
+        fit = factorized(
+            x, method, kind=kind, size_factors=size_factors, features=features, n_components=n_components
+        )
         if n_components is None and fit.is_truncated:
             count = max(count, fit.entry["n_above_noise"])
         if rotation is not None:
@@ -146,14 +147,12 @@ def factorized(
     size_factors: Any = None,
     features: Features = None,
     as_layer: bool = False,
-    count: int = _SHOWN,
+    n_components: int | None = None,
 ) -> Fit:
-    """The data with their transform and loadings. A layer's samples are not standardised.
-
-    A truncated decomposition has at least ``count`` components.
-    """
+    """The data with their transform and loadings. A layer's samples are not standardised."""
     check_choice("method", method, METHODS)
-    is_truncated = truncation.is_needed(x, as_layer, count)
+    counts = truncation.counts_for(n_components)
+    is_truncated = truncation.is_needed(x, as_layer, counts[1])
     rows, table = state.rows_of(x), design_table(x)
     if kind is not None:
         check_choice("kind", kind, schema.KINDS)
@@ -171,7 +170,7 @@ def factorized(
     with state.naming_bad_values(x):
         if is_truncated:
             result, transform, mask, cut = truncation.decomposed(
-                x, method, transform_for, factors, features, count
+                x, method, transform_for, factors, features, counts
             )
         else:
             (result, transform, mask), cut = _whole(x, method, transform_for, features, as_layer), None

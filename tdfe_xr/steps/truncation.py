@@ -16,7 +16,13 @@ from tdfe_xr.steps.components.options import Features, mask_of
 from tdfe_xr.steps.labelled.labels import empty_cells
 from tdfe_xr.steps.stored import state
 
+SHOWN = 10  # components, by default
 MOST_LOADINGS = 2 * MOST_GRAM_VALUES  # 4 GiB: ten million samples
+
+
+def counts_for(n_components: int | None) -> tuple[int, int]:
+    """The fewest and the most components to compute. Between them, those above noise decide."""
+    return (SHOWN, MOST_COMPONENTS + 1) if n_components is None else (max(n_components, SHOWN),) * 2
 
 
 def is_needed(x: xr.DataArray, as_layer: bool, count: int) -> bool:
@@ -32,7 +38,7 @@ def is_needed(x: xr.DataArray, as_layer: bool, count: int) -> bool:
     ):
         check_size(*shape)
         return False
-    if shape[1] * (count := min(max(count, MOST_COMPONENTS), *shape)) > MOST_LOADINGS:
+    if shape[1] * (count := min(count, *shape)) > MOST_LOADINGS:
         raise ValueError(
             f"{shape[1]:,} samples on {count:,} components take {shape[1] * count * 8 / 2**30:,.1f} GiB, "
             f"and the limit is {MOST_LOADINGS * 8 / 2**30:g} GiB. Ask for fewer n_components, sum cells with "
@@ -51,9 +57,14 @@ class Truncated(NamedTuple):
 
 
 def decomposed(
-    x: xr.DataArray, method: str, fit: FitTransform, given: np.ndarray | None, features: Features, count: int
+    x: xr.DataArray,
+    method: str,
+    fit: FitTransform,
+    given: np.ndarray | None,
+    features: Features,
+    counts: tuple[int, int],
 ) -> Truncated:
-    """At least ``count`` components. ``given`` is the user's size factors."""
+    """``given`` is the user's size factors."""
     centres = METHODS[method].transforms
     data = factorize.surveyed(state.rows_of(x), fit, given, centres)
     if x.ndim > 2 and not data.present.all():
@@ -65,7 +76,7 @@ def decomposed(
         data.has_signal,
         lambda: data.centred(data.has_signal).squares("Reading").features,
     )
-    result, cut = factorize.centred(data, count, mask) if centres else factorize.standardised(data, count)
+    result, cut = factorize.centred(data, counts, mask) if centres else factorize.standardised(data, counts)
     return Truncated(result, data.transform, mask, cut)
 
 

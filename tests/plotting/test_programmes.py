@@ -49,7 +49,7 @@ def test_variance_by_level_and_labels_that_name_the_mode(fit):
     table = fit.tdfe.variance_explained()
     np.testing.assert_allclose(fit.tdfe.pl.variance("type").images[0].get_array(), 100 * table.T)
     assert fit.tdfe.pl.samples(mode="donor").get_xlabel() == f"Component 2 of donor ({table['all'][2]:.1%})"
-    assert fit.tdfe.pl.samples().get_xlabel().startswith("Component 2 of feature")
+    assert fit.tdfe.pl.samples().get_xlabel().startswith("Component 2 of all samples")
 
 
 def test_the_spectrum_fills_what_exceeds_noise(fit):

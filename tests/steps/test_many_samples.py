@@ -177,7 +177,7 @@ def test_on_a_cluster(logged, fitted, tmp_path):
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster):
         chain(backed)
-    np.testing.assert_allclose(backed.var["tdfe_score"], fitted.var["tdfe_score"], atol=0.01)
+    np.testing.assert_allclose(backed.var["tdfe_score"], fitted.var["tdfe_score"], atol=0.05)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])

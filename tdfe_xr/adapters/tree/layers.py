@@ -251,9 +251,8 @@ def _on_samples(
         names = {
             n: f"{schema.FEATURE}_{n}" if n in matrix.coords else n for n, c in features.items() if c.ndim
         }
-        aligned[name] = matrix.assign_coords({new: features[old].variable for old, new in names.items()})
-        if schema.READER_WARNINGS in x.attrs:
-            aligned[name].attrs[schema.READER_WARNINGS] = x.attrs[schema.READER_WARNINGS]
+        matrix = matrix.assign_coords({new: features[old].variable for old, new in names.items()})
+        aligned[name] = matrix.assign_attrs(x.attrs)
     root = from_matrix(np.array(present), agreed, list(matrices)).rename({schema.FEATURE: schema.LAYER})
     return root.to_dataset(name=schema.PRESENT), aligned
 

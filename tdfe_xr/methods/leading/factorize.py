@@ -72,12 +72,14 @@ def surveyed(rows: Rows, fit: survey.FitTransform, given: np.ndarray | None, tra
     )
 
 
-def centred(data: Surveyed, count: int, mask: np.ndarray | None) -> tuple[Factorization, Truncation]:
-    """The mean profile, and at least ``count`` components in all."""
+def centred(
+    data: Surveyed, counts: tuple[int, int], mask: np.ndarray | None
+) -> tuple[Factorization, Truncation]:
+    """The mean profile and the leading components. ``counts`` bounds how many there are in all."""
     used = data.has_signal if mask is None else mask
     matrix = data.centred(used)
     squares = matrix.squares(_LABEL)
-    found = leading(matrix, squares, max(count - 1, 1), _LABEL)
+    found = leading(matrix, squares, (max(counts[0] - 1, 1), max(counts[1] - 1, 1)), _LABEL)
     truncation, vectors = _truncation(data, found, squares, first=1), found.vectors
     if mask is not None:  # the other features are placed on the same components
         others = data.centred(data.has_signal & ~mask)
@@ -89,8 +91,8 @@ def centred(data: Surveyed, count: int, mask: np.ndarray | None) -> tuple[Factor
     return _factorization(data, loadings, Preparation(data.transform)), truncation
 
 
-def standardised(data: Surveyed, count: int) -> tuple[Factorization, Truncation]:
-    """At least ``count`` components of the values as they are, with each sample standardised."""
+def standardised(data: Surveyed, counts: tuple[int, int]) -> tuple[Factorization, Truncation]:
+    """The leading components of the values as they are, with each sample standardised."""
     means, weights = data.middle.means.samples, Sides(data.has_signal, data.present)
     matrix = Matrix(
         data.stream, Recipe(partial(transformed, None), Sides(None, means), weights, data.is_complete)
@@ -99,7 +101,7 @@ def standardised(data: Surveyed, count: int) -> tuple[Factorization, Truncation]
     scale = np.sqrt(np.where(variance > 0, variance, 1.0))
     matrix = matrix.with_recipe(weights=Sides(data.has_signal, data.present / scale))
     squares = matrix.squares(_LABEL)
-    found = leading(matrix, squares, count, _LABEL)
+    found = leading(matrix, squares, counts, _LABEL)
     result = _factorization(data, found.loadings, Preparation(mean=means, scale=scale))
     return result, _truncation(data, found, squares, first=0)
 

@@ -123,10 +123,10 @@ def above_noise(data: Decomposed, model: Model, settings: Settings, base: float 
         model.over_samples(model.whole_nuisance, len(weights.samples)) * weights.samples[:, None]
     )
     common = hosvd.unit_columns((weights.features * (1 if base is None else means))[:, None])
-    found = leading(*_beyond(centred.matrix, Sides(common, nuisance)), 1, _LABEL)
+    found = leading(*_beyond(centred.matrix, Sides(common, nuisance)), (1, constants.MOST_COMPONENTS), _LABEL)
     if not found.n_above:
         warn("No component exceeds noise, so the features are tested on the strongest, which is noise too.")
-    loadings = found.loadings[:, : np.clip(found.n_above, 1, constants.MOST_COMPONENTS)]
+    loadings = found.loadings[:, : max(found.n_above, 1)]
     vectors, rates = hosvd.unit_columns(loadings), found.noise.echo_rates(hosvd.lengths(loadings) ** 2)
     vectors *= hosvd.signs(vectors)
     products = _products(centred, vectors, nuisance)

@@ -22,23 +22,16 @@ class Leading(NamedTuple):
     passes: int
 
 
-def leading(matrix: Matrix, squares: Sides, fewest: int, label: str) -> Leading:
-    """At least ``fewest`` components, and those above noise up to `MOST_COMPONENTS`.
-
-    ``squares`` is `Matrix.squares`.
-    """
-    stream, most = matrix.stream, max(fewest, constants.MOST_COMPONENTS)
-    start = krylov.random_block(stream.lines.shape[1], max(constants.BLOCK, fewest // 2))
+def leading(matrix: Matrix, squares: Sides, counts: tuple[int, int], label: str) -> Leading:
+    """Those above noise and one more, within bounds on their number. ``squares`` is `Matrix.squares`."""
+    stream, (fewest, most) = matrix.stream, counts
+    start = krylov.random_block(stream.lines.shape[1], max(constants.BLOCK, most // 4))
     found = krylov.estimates(partial(_times_gram, matrix, label), start, most)
     for passes, estimate in enumerate(found, 1):
-        if passes < constants.PASSES[0]:
-            continue
-        count, noise = above_noise(squares, estimate.values, stream.sides(None, estimate.vectors))
-        gaps = estimate.values[:count] - noise.edge
-        if passes == constants.PASSES[1] or (estimate.residuals[:count] <= constants.TOLERANCE * gaps).all():
-            break
-    else:  # the space is whole
         count = above_noise(squares, estimate.values, stream.sides(None, estimate.vectors))[0]
+        is_settled = (estimate.residuals[:count] <= constants.TOLERANCE * estimate.values[:count]).all()
+        if passes >= constants.PASSES[not is_settled]:
+            break
     is_real = estimate.values > estimate.values[0] * constants.LEAST_POWER
     vectors, loadings = _both_sides(matrix, estimate.vectors[:, is_real][:, : max(fewest, count + 1)], label)
     power = hosvd.lengths(loadings) ** 2

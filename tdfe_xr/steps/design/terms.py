@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tdfe_xr.messages import counted
 from tdfe_xr.methods.linear.columns import basis, residual
 from tdfe_xr.steps.labelled.labels import levels_of
 
@@ -73,7 +74,7 @@ class Factor:
 
     def described(self) -> str:
         if self.numbers is None:
-            return f"{self.name} ({self.n_groups} groups)"
+            return f"{self.name} ({counted(self.n_groups, 'group')})"
         return f"{self.name} ({'trend' if self.width == 1 else f'curve of {self.width} df'})"
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tdfe_xr import schema
+from tdfe_xr.messages import counted
 
 Record = Mapping[str, Any]
 _HELD_OUT = {
@@ -66,7 +67,8 @@ def describe_question(asked: Record, kind: str) -> dict[str, str]:
             lines["Unit"] = _describe_unit(asked)
         lines["Design"] = (
             f"{asked['n_samples']} samples; covariates: {', '.join(asked['covariates']) or 'none'}; "
-            f"{asked['hidden_factors']} hidden factors; {round(asked['residual_df'], 1):g} residual df"
+            f"{counted(asked['hidden_factors'], 'hidden factor')}; "
+            f"{round(asked['residual_df'], 1):g} residual df"
         )
     if is_share_of_variance(asked):
         lines["Effect"] = "the share of the feature's variance that the components explain"

@@ -18,7 +18,7 @@ from tdfe_xr.steps.stored.fit import Fit
 from tdfe_xr.steps.stored.restore import restored
 
 RECORD = "marks"  # the item of optimize_sd's record
-_MARKED_FEATURES, _FEWEST_MARKED, _MARKED_VALUES = 256, 16, 2**22
+_MARKED_FEATURES, _FEWEST_MARKED, _MARKED_VALUES = 256, 16, 2**20
 
 
 def of_scores(fit: Fit, asked: dict[str, Any]) -> dict[str, Any]:
