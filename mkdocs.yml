@@ -24,8 +24,11 @@ nav:
   - Getting started: index.md
   - The data model: data-model.md
   - The methods: methods.md
-  - Error rates and power: validation.md
-  - Regions, genes and marks: validation-epigenomics.md
+  - Error rates and power:
+      - Two groups: validation.md
+      - Donors and interactions: validation-designs.md
+      - Components and cells: validation-components.md
+      - Regions, genes and marks: validation-epigenomics.md
   - Tutorials:
       - A bulk RNA-seq experiment: tutorials/airway.md
       - Programmes in blood: tutorials/blood.md

@@ -79,7 +79,7 @@ def pca(seeds):
             cells.write_h5ad(path := Path(folder) / "cells.h5ad")
             ours = in_fresh_process(__file__, "--worker", "memory", path)
             rows.append({"cells": count, "dense": cells.X.nnz / count / GENES, "way": "decompose", **ours})
-            for solver in SOLVERS[: 1 if count < 50_000 else None]:
+            for solver in SOLVERS:
                 theirs = in_fresh_process(__file__, "--worker", "scanpy", path, json.dumps(solver))
                 pair = (
                     np.load(path.with_name(f"{way}.npy"))[:, : ours["above noise"]]
@@ -96,30 +96,31 @@ def pca(seeds):
 
 
 def disk(seeds):
-    """20,000 simulated cells, thinned anew for each copy of them."""
+    """Copies of 20,000 simulated cells, in each of which every gene is moved among the cells of a type."""
     rng, rows = np.random.default_rng(seeds[0]), []
-    source = tx.datasets.cells(GENES, 20_000, shares=SHARES, reads=4000, seed=seeds[0])
+    source = tx.datasets.cells(GENES, 20_000, shares=SHARES, reads=1500, seed=seeds[0])
+    source = source[np.argsort(source.obs["cell_type"].cat.codes)].copy()
     with TemporaryDirectory() as folder:
         for count in (100_000, 1_000_000):
-            obs = pd.DataFrame({"cell_type": np.resize(source.obs["cell_type"].to_numpy(), count)}).rename(
-                index=str
-            )
+            obs = pd.concat([source.obs] * (count // source.n_obs), ignore_index=True).rename(index=str)
             ad.AnnData(obs=obs, var=source.var).write_h5ad(path := Path(folder) / f"{count}.h5ad")
-            write_thinned(path, source.X, count, rng)
+            write_copies(path, source, count // source.n_obs, rng)
             for way in ("backed", "lazy"):
                 found = in_fresh_process(__file__, "--worker", way, path)
                 rows.append({"cells": count, "file GiB": path.stat().st_size / 2**30, "way": way, **found})
                 show("From disk", rows)
 
 
-def write_thinned(path, counts, cells, rng):
+def write_copies(path, source, copies, rng):
     import h5py
 
+    counts, types = source.X.tocsc(), source.obs["cell_type"].cat.codes.to_numpy()
+    sizes, firsts = np.bincount(types)[types][counts.indices], np.searchsorted(types, types)[counts.indices]
     with h5py.File(path, "r+") as file:
-        for copy in range(cells // counts.shape[0]):
-            kept = rng.binomial(counts.data.astype(int), 0.4).astype("f4")
-            block = sparse.csr_matrix((kept, counts.indices.copy(), counts.indptr.copy()), counts.shape)
-            block.eliminate_zeros()
+        for copy in range(copies):
+            shifts = rng.integers(2**20, size=GENES).repeat(np.diff(counts.indptr))
+            rows = firsts + (counts.indices + shifts) % sizes
+            block = sparse.csc_matrix((counts.data, rows, counts.indptr), counts.shape).tocsr()
             if copy:
                 ad.io.sparse_dataset(file["X"]).append(block)
             else:

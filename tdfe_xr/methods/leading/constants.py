@@ -9,7 +9,7 @@ MOSTLY = 0.5  # the share of zeros past which counts are too few for logs to ser
 
 # Bounds on work. Raising them changes the components above noise by less than the tolerance.
 
-BLOCK = 16  # vectors in a pass; twice as many cost half as much again, and save only a pass or two
+BLOCK = 16  # the fewest vectors in a pass; twice as many cost half as much again, and save a pass or two
 PASSES = (6, 32)  # the fewest, within which a component that is clear of noise shows, and the most
 TOLERANCE = (
     0.007  # on a residual over its eigenvalue; a vector's cosine is then about 0.9997

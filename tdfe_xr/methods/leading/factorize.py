@@ -52,10 +52,10 @@ class Surveyed(NamedTuple):
 
     def centred(self, used: np.ndarray) -> Matrix:
         """The transformed values of the ``used`` features, less their means."""
-        origin, weights = Sides(self.middle.means.features, None), Sides(used, self.present)
-        return Matrix(
-            self.stream, Recipe(partial(transformed, self.transform), origin, weights, self.is_complete)
-        )
+        # A change of unit alone is left to the weights, which spares each pass a copy of the values.
+        transform, unit = (self.transform, 1.0) if self.transform.takes_logs else (None, self.transform.unit)
+        origin, weights = Sides(self.middle.means.features * unit, None), Sides(used / unit, self.present)
+        return Matrix(self.stream, Recipe(partial(transformed, transform), origin, weights, self.is_complete))
 
 
 def surveyed(rows: Rows, fit: survey.FitTransform, given: np.ndarray | None, transforms: bool) -> Surveyed:

@@ -25,7 +25,7 @@ class Leading(NamedTuple):
 def leading(matrix: Matrix, squares: Sides, counts: tuple[int, int], label: str) -> Leading:
     """Those above noise and one more, within bounds on their number. ``squares`` is `Matrix.squares`."""
     stream, (fewest, most) = matrix.stream, counts
-    start = krylov.random_block(stream.lines.shape[1], max(constants.BLOCK, most // 4))
+    start = krylov.random_block(stream.lines.shape[1], max(constants.BLOCK, most // 2))
     found = krylov.estimates(partial(_times_gram, matrix, label), start, most)
     for passes, estimate in enumerate(found, 1):
         count = above_noise(squares, estimate.values, stream.sides(None, estimate.vectors))[0]
