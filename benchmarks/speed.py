@@ -81,36 +81,38 @@ def published(features, replicates):
     }
 
 
-def pydeseq2(counts, sheet):
+def pydeseq2(counts, sheet, contrast):
     from pydeseq2.dds import DeseqDataSet
     from pydeseq2.ds import DeseqStats
 
     def work():
-        dds = DeseqDataSet(counts=counts.T, metadata=sheet, design="~gender", quiet=True)
+        dds = DeseqDataSet(counts=counts.T, metadata=sheet, design=f"~{contrast[0]}", quiet=True)
         dds.deseq2()
-        DeseqStats(dds, contrast=["gender", "male", "female"], quiet=True).summary()
+        DeseqStats(dds, contrast=list(contrast), quiet=True).summary()
 
     return best_time(work, 1)
 
 
-def pickrell():
-    counts, sheet = read("pickrell/counts.tsv.gz"), read("pickrell/samples.tsv")
+def default(folder, contrast):
+    counts, sheet = read(f"{folder}/counts.tsv.gz"), read(f"{folder}/samples.tsv")
     counts = counts[counts.mean(axis=1) >= 5]
     x = tx.from_matrix(counts, sheet)
-    ours = best_time(lambda: chain(x, "calibrated", ("gender", "male", "female")), 15)
-    study = cohorts.Study(cohorts.COUNTS, counts.to_numpy(), (x.gender == "male").values.astype(int))
+    ours = best_time(lambda: chain(x, "calibrated", contrast), 15)
+    study = cohorts.Study(
+        cohorts.COUNTS, counts.to_numpy(), (x[contrast[0]] == contrast[1]).values.astype(int)
+    )
     seconds = {
         peer: min(found.seconds for found in peers.measure(peer, [study] * repeats))
         for peer, repeats in (("limma", 3), ("edgeR", 1), ("DESeq2", 1), ("edgepython", 2))
         if peers.available(peer)
     }
     if has("pydeseq2"):
-        seconds["PyDESeq2"] = pydeseq2(counts, sheet)
+        seconds["PyDESeq2"] = pydeseq2(counts, sheet, contrast)
     rows = [
         {"peer": peer, "seconds": theirs, "ours": ours, "ratio": theirs / ours}
         for peer, theirs in seconds.items()
     ]
-    show(f"The default chain on Pickrell, {x.shape[0]:,} x {x.shape[1]}", rows)
+    show(f"The default chain on {folder}, {x.shape[0]:,} x {x.shape[1]}", rows)
 
 
 def import_time():
@@ -126,7 +128,8 @@ def main():
         table.set_index("shape").map(lambda v: v if isinstance(v, str) else f"{v:.3g}").T.reset_index(),
     )
     if DATA.exists():
-        pickrell()
+        default("pickrell", ("gender", "male", "female"))
+        default("covid_blood", ("group", "covid", "healthy"))
     import_time()
 
 

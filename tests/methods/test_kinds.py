@@ -112,6 +112,8 @@ def test_effects_after_scanpys_log1p_are_log2(base):
     adata.layers["counts"] = adata.X.copy()
     sc.pp.log1p(adata, base=base)
     expected = run(np.log2(x + 1))
+    layer = run(tx.combine({"logged": adata, "other": x}))["logged"]
+    assert np.nanmedian(layer["effect"].values / expected["effect"].values) == pytest.approx(1, abs=0.05)
     for data in (adata.tdfe.to_xarray(), adata.tdfe.to_xarray().tdfe.to_anndata(), adata):
         fit = run(data)
         effect = fit.var["tdfe_effect"] if isinstance(fit, ad.AnnData) else fit.effect

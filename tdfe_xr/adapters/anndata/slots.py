@@ -26,6 +26,7 @@ from tdfe_xr.steps.stored.fit import Fit
 
 # Parts of uns[key]. The last two are JSON, because uns cannot hold tuples or None.
 _ARRAYS, _PARAMS, _LAYOUT = "arrays", "params", "layout"
+_MOST_IN_PLACE = 80  # columns of var; pandas warns once 100 were added one by one
 
 
 def layout_of(adata: ad.AnnData, key: str) -> dict[str, Any]:
@@ -82,7 +83,8 @@ def read_fit(
         name: xr.Variable([names.get(dim, dim) for dim in dims], arrays[name])
         for name, dims in layout["arrays"].items()
     }
-    if not convert.is_folded(layout):  # a matrix stays in the order of obs, so that it need not be copied
+    # A matrix stays in the order of obs, so that it need not be copied.
+    if not convert.is_folded(layout) and (np.diff(grid) < 0).any():
         order = {schema.SAMPLE: np.argsort(grid)}
         variables = {name: old.isel(order, missing_dims="ignore") for name, old in variables.items()}
     variables |= _per_feature(adata, key)
@@ -185,9 +187,16 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
 def _write_columns(adata: ad.AnnData, key: str, columns: Mapping[str, np.ndarray]) -> None:
     if adata.is_view and adata.isbacked:
         raise ValueError("A view of a backed AnnData cannot hold results. Call .to_memory() on it first.")
-    var = convert.frame_of(adata.var).copy(deep=adata.is_view)  # a view's columns may be its parent's
-    ours = {schema.var_column(key, name) for name in schema.PER_FEATURE}
-    kept = {name: var[name].array for name in var.columns if name not in ours}
+    ours = [schema.var_column(key, name) for name in schema.PER_FEATURE]
     added = {schema.var_column(key, name): values for name, values in columns.items()}
-    # Built in one go, since adding columns copies each. The setter makes a view an AnnData of its own.
-    adata.var = pd.DataFrame(kept | added, var.index, copy=False)
+    var = adata.var
+    if adata.is_view or not isinstance(var, pd.DataFrame) or var.shape[1] > _MOST_IN_PLACE:
+        # The setter makes a view an AnnData of its own, and checks every name.
+        var = convert.frame_of(var).drop(columns=ours, errors="ignore")
+        adata.var = pd.concat([var, pd.DataFrame(added, var.index)], axis=1)
+        return
+    for name in var.columns.intersection(ours).difference(list(added)):
+        del var[name]
+    for name, values in added.items():
+        if name not in var.columns or not np.may_share_memory(var[name].to_numpy(), values):
+            var[name] = values

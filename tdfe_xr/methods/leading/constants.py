@@ -11,8 +11,6 @@ MOSTLY = 0.5  # the share of zeros past which counts are too few for logs to ser
 
 BLOCK = 16  # the fewest vectors in a pass; twice as many cost half as much again, and save a pass or two
 PASSES = (6, 32)  # the fewest, within which a component that is clear of noise shows, and the most
-TOLERANCE = (
-    0.007  # on a residual over its eigenvalue; a vector's cosine is then about 0.9997
-)
+TOLERANCE = 0.007  # on a residual over its eigenvalue; a vector's cosine is then about 0.9997
 LEAST_POWER = 1e-10  # of the first component's; what is weaker is rounding error
 SURVEY_VALUES = 2**19  # that the kind of data is told from

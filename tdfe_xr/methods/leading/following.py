@@ -126,9 +126,9 @@ def above_noise(data: Decomposed, model: Model, settings: Settings, base: float 
     found = leading(*_beyond(centred.matrix, Sides(common, nuisance)), (1, constants.MOST_COMPONENTS), _LABEL)
     if not found.n_above:
         warn("No component exceeds noise, so the features are tested on the strongest, which is noise too.")
-    loadings = found.loadings[:, : max(found.n_above, 1)]
-    vectors, rates = hosvd.unit_columns(loadings), found.noise.echo_rates(hosvd.lengths(loadings) ** 2)
-    vectors *= hosvd.signs(vectors)
+    vectors = found.loadings[:, : max(found.n_above, 1)]
+    rates = found.noise.echo_rates(hosvd.lengths(vectors) ** 2)
+    vectors *= hosvd.signs(vectors) / hosvd.lengths(vectors)
     products = _products(centred, vectors, nuisance)
     along = _normalised(products.along, common[:, 0]) * (1 - np.outer(found.noise.squares.features, rates))
     z = along / products.errors

@@ -35,7 +35,9 @@ def leading(matrix: Matrix, squares: Sides, counts: tuple[int, int], label: str)
     is_real = estimate.values > estimate.values[0] * constants.LEAST_POWER
     vectors, loadings = _both_sides(matrix, estimate.vectors[:, is_real][:, : max(fewest, count + 1)], label)
     power = hosvd.lengths(loadings) ** 2
-    found_above = above_noise(squares, power, Sides(vectors, loadings / np.sqrt(power)))
+    loadings /= np.sqrt(power)  # and back, since a million cells leave no room for a copy
+    found_above = above_noise(squares, power, Sides(vectors, loadings))
+    loadings *= np.sqrt(power)
     return Leading(vectors, loadings, *found_above, passes + 1)
 
 

@@ -52,7 +52,9 @@ def on_all_above_noise(fit: Fit, question: Question, settings: Settings) -> Scor
             "Leave them out, or name a contrast or a component."
         )
     # The model gives the samples and the covariates. The component that it is built on is not used.
-    stand_in = fit.method.named(fit.vectors, 2, str(fit.x.dims[0]), fit.loadings.shape[1])
+    stand_in = fit.method.named(
+        {fit.unit_mode: hosvd.unit_columns(fit.loadings[:, :2])}, 2, str(fit.x.dims[0]), fit.loadings.shape[1]
+    )
     model = model_for(fit, question, stand_in)
     assert model is not None
     base = fit.x.attrs.get(schema.LOG_BASE, np.e) if fit.entry.get("are_shallow_counts") else None

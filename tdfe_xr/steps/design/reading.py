@@ -91,7 +91,8 @@ def read_direction(question: Question, choice: Choice, samples: Samples) -> Read
     """The terms of a test along chosen vectors."""
     used = comparison.compared_samples([], question.within, samples.table, samples.present)
     contrasts = as_contrasts(choice.comparisons[used])
-    reading = Reading(samples.table[used], np.flatnonzero(used), samples.loadings[used], contrasts)
+    loadings = samples.loadings if used.all() else samples.loadings[used]
+    reading = Reading(samples.table[used], np.flatnonzero(used), loadings, contrasts)
     reading.varying = choice.varying
     reading.known = [mode for mode in choice.varying if samples.roles.get(mode) == schema.FACTOR]
     compared = [*choice.varying, *question.within]
