@@ -1,5 +1,6 @@
 """The two passes: one fits what the features share on a bounded sample of rows, and one scores every row."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -35,10 +36,11 @@ def score(
 
 
 class Sample(NamedTuple):
-    """The rows that the shared parts are fitted on, and their numbers."""
+    """The rows that the shared parts are fitted on, their numbers, and the precisions found so far."""
 
     tile: Tile
     rows: np.ndarray
+    precisions: dict[bytes, np.ndarray]
 
 
 def sample_of(rows: Rows, has_signal: np.ndarray) -> Sample:
@@ -52,7 +54,7 @@ def sample_of(rows: Rows, has_signal: np.ndarray) -> Sample:
     candidates = np.flatnonzero(has_signal)
     most = rows_within(rows.shape[1], constants.FIT_VALUES, *constants.FIT_ROWS)
     candidates = candidates[scattered(len(candidates), most)]
-    return Sample(scan(rows, pick=candidates, label="Fitting the noise").picked, candidates)
+    return Sample(scan(rows, pick=candidates, label="Fitting the noise").picked, candidates, {})
 
 
 def scoring(
@@ -67,7 +69,7 @@ def scoring(
     observed = observer(sample.tile)
     model = with_fitted_ratios(model, observed)
     if model.is_fitted:
-        model = replace(model, precisions=_precisions(model, observed, sample.rows, is_plain))
+        model = replace(model, precisions=_precisions(model, observed, sample, is_plain))
     solver = model.solver
     rotated = _testable_by_mean(rotate(observed, model, sample.rows, trend))
 
@@ -112,19 +114,23 @@ def scoring(
     return Scoring(rows, visit, dict.fromkeys(names, rows.float_dtype), finish)
 
 
-def _precisions(model: Model, observed: Observed, rows: np.ndarray, is_plain: bool) -> np.ndarray:
+def _precisions(model: Model, observed: Observed, sample: Sample, is_plain: bool) -> np.ndarray:
     """A component turns toward the noisiest samples, so each must be weighed by its own noise."""
-    size = len(model.contrasts)
+    size, rows = len(model.contrasts), sample.rows
     if is_plain:
         return np.ones(size)
     seen = np.ones(observed.values.shape, bool) if observed.weights is None else observed.weights > 0
     values = observed.values * (1 if observed.weights is None else np.sqrt(observed.weights))
     values = noise.double_centred(np.where(seen, values, np.nan)[observed.testable])
     folds = (rows if model.folds is None else model.folds.of_rows[rows])[observed.testable] % held_out.FOLDS
-    fitted = noise.fit_noise(
-        [noise.Part(values, np.arange(size), folds)], model.whole_nuisance, constants.MOST_FACTORS
-    )
-    return fitted.precisions() if fitted.parts else np.ones(size)
+    nuisance = model.whole_nuisance
+    key = hashlib.sha256(b"".join(part.tobytes() for part in (values, folds, nuisance))).digest()
+    if key not in sample.precisions:  # most components of one fit share them
+        fitted = noise.fit_noise(
+            [noise.Part(values, np.arange(size), folds)], nuisance, constants.MOST_FACTORS
+        )
+        sample.precisions[key] = fitted.precisions() if fitted.parts else np.ones(size)
+    return sample.precisions[key]
 
 
 def _moderated(rotated: Rotated, one_df: bool) -> tuple[Prior, Variance]:

@@ -10,7 +10,7 @@ from tdfe_xr.methods.linear.columns import basis, crossed, first_members, indica
 from tdfe_xr.methods.linear.nested import solver_for
 from tdfe_xr.methods.linear.nesting import Nesting
 from tdfe_xr.methods.linear.pool import Pool
-from tdfe_xr.methods.linear.solver import RowFit, Solver, joined
+from tdfe_xr.methods.linear.solver import RowFit, Solver, for_each_row, joined
 
 _TRIES = 10  # draws for each shuffle asked, before a small design is taken to have no more
 
@@ -66,7 +66,7 @@ class Model:
             return self.solver.fit(values, weights, with_fitted)
         runs = [np.flatnonzero(self.folds.of_rows[rows] == fold) for fold in range(len(self._fold_solvers))]
         fits = [
-            solver.fit(values[run], None if weights is None else weights[run], with_fitted)
+            for_each_row(solver.fit(values[run], None if weights is None else weights[run], with_fitted))
             for solver, run in zip(self._fold_solvers, runs, strict=True)
             if len(run)
         ]

@@ -103,19 +103,16 @@ class Solver:
 
     def fit(self, values: np.ndarray, weights: np.ndarray | None, with_fitted: bool = False) -> RowFit:
         """Fit rows that have no NaN. Rows of weight 1 share one solution."""
-        if self.precisions is not None:
-            weights = (
-                np.tile(self.precisions, (len(values), 1)) if weights is None else weights * self.precisions
-            )
         if weights is None:
             return self._fit_even(values, with_fitted)
         uneven = np.flatnonzero((weights != 1) @ np.ones(weights.shape[1]))
+        weights = weights if self.precisions is None else weights * self.precisions
         step = self._sweep_rows()
         if len(uneven) == len(values):
             pieces = [slice(at, at + step) for at in range(0, len(values), step)]
             fits = [self._fit_uneven(values[rows], weights[rows], with_fitted) for rows in pieces]
             return fits[0] if len(fits) == 1 else joined(fits)
-        fit = RowFit(*(_for_each_row(part, len(values)) for part in self._fit_even(values, with_fitted)))
+        fit = for_each_row(self._fit_even(values, with_fitted))
         fit = fit._replace(weights=np.ones(fit.residuals.shape))
         for at in range(0, len(uneven), step):
             rows = uneven[at : at + step]
@@ -129,13 +126,15 @@ class Solver:
         return max(SWEEP_VALUES // (self.design.shape[1] + 1) ** 2, 32)
 
     def _fit_even(self, values: np.ndarray, with_fitted: bool) -> RowFit:
+        values = values if self.precisions is None else values * np.sqrt(self.precisions)
         coordinates, count = values @ self.basis, self.n_directions
         along, fitted = coordinates[:, -count:], coordinates @ self.basis.T
         fit = RowFit(along, along @ self.to_effects.T, self.to_effects[-1, -1], values - fitted, self.df)
         if not with_fitted:
             return fit
-        without = coordinates[:, :-count] @ self._nuisance(self.basis).T
-        return fit._replace(fitted=fitted, fitted_without=without)
+        plain = self.design @ self.to_coefficients  # the basis, without the precisions
+        without = coordinates[:, :-count] @ self._nuisance(plain).T
+        return fit._replace(fitted=coordinates @ plain.T, fitted_without=without)
 
     def _fit_uneven(self, values: np.ndarray, weights: np.ndarray, with_fitted: bool) -> RowFit:
         design, count = self.design, self.n_directions
@@ -167,8 +166,12 @@ def orthonormalised(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors * flip, np.linalg.inv(triangle * flip[:, None])
 
 
-def _for_each_row(part: Any, rows: int) -> Any:
-    return part if part is None or np.ndim(part) else np.full(rows, part, float)
+def for_each_row(fit: RowFit) -> RowFit:
+    """The fit with a number for each row where they all shared one."""
+    parts: tuple[Any, ...] = fit
+    return RowFit(
+        *(part if part is None or np.ndim(part) else np.full(len(fit.along), part, float) for part in parts)
+    )
 
 
 def _stacked(parts: tuple[Any, ...]) -> Any:
@@ -176,5 +179,5 @@ def _stacked(parts: tuple[Any, ...]) -> Any:
 
 
 def joined(fits: list[RowFit]) -> RowFit:
-    """The fits of several runs of rows, all of which had weights, as one."""
+    """The fits of several runs of rows, as one. What is not given for each row must be the same in all."""
     return RowFit(*map(_stacked, zip(*fits, strict=True)))

@@ -73,7 +73,7 @@ class Spectrum:
     def parts(self) -> list[noise.Part]:
         """The sampled rows, on the scale on which they are tested, in each part of the replicates' mode."""
         fit = self.fit
-        (tile, rows), samples = (
+        (tile, rows, _), samples = (
             passes.sample_of(fit.rows.without_depth(), fit.decomposed),
             np.flatnonzero(fit.present),
         )
