@@ -24,7 +24,7 @@ from tdfe_xr.methods.leading import constants
 FDR, GENES, COMPONENTS = 0.05, 20_000, 30
 SHARES = (0.25, 0.2, 0.15, 0.1, 0.08, 0.06, 0.05, 0.04, 0.03, 0.02, 0.01, 0.01)
 RARE = (0.4, 0.25, 0.15, 0.1, 0.05, 0.03, 0.01, 0.005, 0.005)
-SOLVERS = (None, "randomized")  # the second needs dense data; "covariance_eigh" takes many minutes
+SOLVERS = (None, "randomized")  # the second needs dense data
 
 
 def normalised(cells):

@@ -253,7 +253,7 @@ def _draw_spectra(found: dict[str, Evidence], mode: str, ax: "Axes | None") -> "
         )
     ax.set(
         yscale="log",
-        xticks=numbers,
+        xticks=numbers[:: len(numbers) // 12 + 1],
         xlabel=f"Component of {literal(mode)}",
         ylabel="Variance over that of noise",
     )

@@ -18,6 +18,7 @@ genes do to the others through a cell's total.
 Nearly all genes differ a little between the main cell types, and the well-measured ones show it. So as in the
 paper, a component's scores are held against their own SD, and not against 1. It is sqrt(1 + rate c^2), where
 c is the score that a change of a given size would give the feature, and the rate fits the bulk of the scores.
+c is held to its median, since scores level off, and the best-measured markers could otherwise not stand out.
 
 References
 ----------
@@ -105,12 +106,12 @@ def on_components(
     found = _products(centred, directions, model.over_samples(model.whole_nuisance, total))
     along = found.along * np.clip(1 - echoes, 0, 1)
     z, size = along / found.errors, np.linalg.norm(model.beyond_nuisance(model.contrasts))
-    effects = (along[:, 0] / size, found.errors[:, 0] / size) if z.shape[1] == 1 else _shares(along, found)
+    effects = (along[:, 0] / size, found.errors[:, 0] / size) if z.shape[1] == 1 else _shares(found)
     return _scores(z, effects, centred.matrix.recipe.origin.features, directions, model, record)
 
 
-def _shares(along: np.ndarray, found: _Products) -> tuple[np.ndarray, np.ndarray]:
-    return np.square(along).sum(axis=1) / found.squares, np.full(len(along), np.nan)
+def _shares(found: _Products) -> tuple[np.ndarray, np.ndarray]:
+    return np.square(found.along).sum(axis=1) / found.squares, np.full(len(found.along), np.nan)
 
 
 def above_noise(data: Decomposed, model: Model, settings: Settings, base: float | None) -> Scores:
@@ -138,7 +139,7 @@ def above_noise(data: Decomposed, model: Model, settings: Settings, base: float 
         "above_noise": found.n_above > 0,
     }
     means = means if base is None else np.log2(1 + means)
-    return _scores(z / sds, _shares(along, products), means, vectors, model, record)
+    return _scores(z / sds, _shares(products), means, vectors, model, record)
 
 
 def _evened(matrix: Matrix) -> Matrix:
@@ -176,10 +177,10 @@ def _normalised(along: np.ndarray, common: np.ndarray) -> np.ndarray:
 
 
 def _own_sds(z: np.ndarray, common: np.ndarray) -> np.ndarray:
-    """Features x components: the SDs at which half of the scores are within a Gaussian's quartiles."""
+    """Features x components. Each rate puts half of the scores within a Gaussian's quartiles."""
     used = (common[:, 0] > 0) & ~np.isnan(z[:, 0])
     rates = np.median((np.square(z[used] / special.ndtri(0.75)) - 1) / common[used] ** 2, axis=0)
-    return np.sqrt(1 + common**2 * np.maximum(rates, 0))
+    return np.sqrt(1 + np.minimum(common, np.median(common[used])) ** 2 * np.maximum(rates, 0))
 
 
 def _scores(
