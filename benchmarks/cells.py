@@ -8,9 +8,9 @@ import json
 import sys
 import time
 import warnings
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import anndata as ad
 import numpy as np
@@ -20,6 +20,7 @@ from scipy import sparse
 
 import tdfe_xr as tx
 from tdfe_xr.methods.leading import constants
+from tdfe_xr.steps.components import many
 
 FDR, GENES, COMPONENTS = 0.05, 20_000, 30
 SHARES = (0.25, 0.2, 0.15, 0.1, 0.08, 0.06, 0.05, 0.04, 0.03, 0.02, 0.01, 0.01)
@@ -196,19 +197,12 @@ def genes(seeds):
     show("Neighbours of the same type, on as many genes", rows)
 
 
-@contextmanager
-def changed(name, value):
-    before = getattr(constants, name)
-    setattr(constants, name, value)
-    yield
-    setattr(constants, name, before)
-
-
 def ablation(seeds):
     rows = []
-    for name, value in [("MOSTLY", 0.5), ("MOSTLY", 1), ("VARIANCE_FLOOR", 0), ("VARIANCE_FLOOR", 10)]:
-        with changed(name, value):
-            rows.append(means(f"{name} {value}", simulated(seeds, peers=False)))
+    changes = {f"VARIANCE_FLOOR {value}": (constants, "VARIANCE_FLOOR", value) for value in (1, 0, 10)}
+    for name, change in (changes | {"on logs": (many, "_base_of_counts", lambda _: None)}).items():
+        with patch.object(*change):
+            rows.append(means(name, simulated(seeds, peers=False)))
             rows[-1]["kang2018"] = means("", kang(seeds, peers=False))["ours"]
     show("The constants, on rare types", rows)
 

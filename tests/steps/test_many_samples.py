@@ -105,8 +105,9 @@ def test_the_three_calls_select_the_markers_from_logs_or_counts(counts, fitted):
     assert "all 3 that exceed noise" in fitted.tdfe.summary()
 
 
-def test_cells_that_differ_only_in_depth_give_nothing():
-    alike = tx.datasets.cells(1200, 1100, shares=(1,), reads=700).tdfe.decompose()
+@pytest.mark.parametrize("reads", [700, 20_000])
+def test_cells_that_differ_only_in_depth_give_nothing(reads):
+    alike = tx.datasets.cells(1200, 1100, shares=(1,), reads=reads).tdfe.decompose()
     with pytest.warns(tx.TdfeWarning, match="No component exceeds noise"):
         alike.tdfe.optimize_sd().tdfe.select(0.05)
     assert not alike.var["tdfe_selected"].any()

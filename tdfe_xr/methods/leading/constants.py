@@ -5,7 +5,6 @@ MOST_COMPONENTS = 50  # of those above noise, unless a number is asked for; as m
 # Added to a feature's variance before it is scaled, in units of the median one, so that genes of a few reads
 # do not make spikes; ablated in benchmarks/cells.py.
 VARIANCE_FLOOR = 1.0
-MOSTLY = 0.5  # the share of zeros past which counts are too few for logs to serve them; ablated there too
 
 # Bounds on work. Raising them changes the components above noise by less than the tolerance.
 

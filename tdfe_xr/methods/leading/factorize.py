@@ -15,7 +15,7 @@ from tdfe_xr.engine.blocks import Rows, Tile
 from tdfe_xr.engine.streams import Sides, Stream
 from tdfe_xr.methods.factorize import Factorization, Preparation
 from tdfe_xr.methods.kinds import could_be_log1p
-from tdfe_xr.methods.leading import constants, survey
+from tdfe_xr.methods.leading import survey
 from tdfe_xr.methods.leading.matrix import Matrix, Recipe, transformed
 from tdfe_xr.methods.leading.search import Leading, leading
 from tdfe_xr.methods.transform import Transform
@@ -118,9 +118,7 @@ def _truncation(data: Surveyed, found: Leading, squares: Sides, first: int) -> T
         "noise_level": found.noise.total / max(min(int(np.count_nonzero(side)) for side in squares), 1),
         "echo_rates": [0.0] * first + rates.tolist(),
         "passes": found.passes,
-        "are_shallow_counts": bool(
-            (is_logged or data.transform.kind == schema.ABUNDANCE) and (picked == 0).mean() > constants.MOSTLY
-        ),
+        "log1p_zeros": float((picked == 0).mean()) if is_logged else None,
     }
     return Truncation(found.vectors, found.noise.squares.features / samples, unexplained, record)
 

@@ -11,7 +11,7 @@ which is as right on average as the plain variance, and keeps Gaussian tails wha
 All that is above noise
 -----------------------
 A rare type's markers are drowned in a PCA of logs. So the components are found anew, with every feature and
-then every sample scaled to one variance, and with shallow counts on their own scale. Those are nearly Pearson
+then every sample scaled to one variance, and with counts on their own scale. Those are nearly Pearson
 residuals, in which depth makes no component. Nor may a shift of all features alike, which is what a few large
 genes do to the others through a cell's total.
 
@@ -115,7 +115,7 @@ def _shares(found: _Products) -> tuple[np.ndarray, np.ndarray]:
 
 
 def above_noise(data: Decomposed, model: Model, settings: Settings, base: float | None) -> Scores:
-    """The scores on all that exceeds noise. Shallow counts, or their logs, have a ``base``."""
+    """The scores on all that exceeds noise. Counts, or their logs, have a ``base``."""
     scale = partial(transformed, data.transform) if base is None else partial(unlogged, data.transform, base)
     centred = Centred.of(data, model.samples, scale)
     centred = centred._replace(matrix=_evened(centred.matrix))

@@ -18,6 +18,8 @@ from tdfe_xr.steps.design import Question, model_for
 from tdfe_xr.steps.design.question import ABOVE_NOISE
 from tdfe_xr.steps.stored.fit import Fit
 
+_MANY_ZEROS = 0.01  # other logs, as of arrays, have next to none
+
 
 def resolved(fit: Fit, question: Question) -> Question:
     """With many samples, a call that names nothing asks for all that exceeds noise.
@@ -57,8 +59,15 @@ def on_all_above_noise(fit: Fit, question: Question, settings: Settings) -> Scor
     )
     model = model_for(fit, question, stand_in)
     assert model is not None
-    base = fit.x.attrs.get(schema.LOG_BASE, np.e) if fit.entry.get("are_shallow_counts") else None
-    return following.above_noise(fit.arrays, model, settings, base)
+    return following.above_noise(fit.arrays, model, settings, _base_of_counts(fit))
+
+
+def _base_of_counts(fit: Fit) -> float | None:
+    """For counts or their log1p, the base of that; None for other data. Zeros give away unmarked logs."""
+    base, kind = fit.x.attrs.get(schema.LOG_BASE), fit.transform.kind
+    is_marked = base is not None and (fit.transform.unit != 1 or base == 2)
+    are_logs = kind == schema.LOGGED and (is_marked or (fit.entry.get("log1p_zeros") or 0) > _MANY_ZEROS)
+    return (base or np.e) if kind == schema.ABUNDANCE or are_logs else None
 
 
 def needs_no_rows(fit: Fit, model: Model, settings: Settings) -> bool:
