@@ -149,7 +149,7 @@ def _on_leading(fit: Fit, x: xr.DataArray, given: np.ndarray | None) -> np.ndarr
     vectors = np.zeros((len(x), count))
     vectors[places[shared]] = shown[shared] @ before_rotation
     raw = first_pass.survey(Stream.of(rows.values), rows.float_dtype)
-    stream = Stream.of(rows.values, raw.gaps.samples.any() or fit.transform.kind == schema.INTENSITY)
+    stream = raw.stream_of(rows, fit.arrays.preparation.transform)
     sizes = hosvd.lengths(fit.loadings[:, :count])
     if not fit.method.transforms:
         return placing.on_standardised(stream, vectors) / sizes

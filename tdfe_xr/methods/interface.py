@@ -24,11 +24,10 @@ from tdfe_xr.methods.factorize import (
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.marks import statistic as marks
 from tdfe_xr.methods.significance import Scores, Scoring, Settings, score_together
-from tdfe_xr.methods.transform import Transform
+from tdfe_xr.methods.transform import FitTransform, Transform
 
 Vectors = Mapping[str, np.ndarray]
 Scorer = Callable[[Any, Any, Settings], Scoring]  # of a model, a choice of vectors and the settings
-FitTransform = Callable[[np.ndarray], Transform]
 
 
 class Published:

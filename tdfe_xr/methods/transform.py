@@ -1,5 +1,6 @@
 """The scale on which each kind of data is compared, and the size factors of its samples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,6 +66,9 @@ class Transform:
             return nonzero_rows(filled)
         samples = values.shape[1] if complete else (values == values) @ np.ones(values.shape[1])
         return filled @ np.full(values.shape[1], 1 / self.unit) >= min_reads(samples) * (1 - 1e-9)
+
+
+FitTransform = Callable[..., Transform]  # `fit_transform`, with what is known of the data filled in
 
 
 def min_reads(samples: Any) -> Any:

@@ -13,8 +13,8 @@ from tdfe_xr.engine.blocks import map_rows
 from tdfe_xr.engine.threads import blas_for
 from tdfe_xr.messages import check_choice, check_count, listing
 from tdfe_xr.methods.factorize import Factorization, Preparation, factorize
-from tdfe_xr.methods.interface import METHODS, FitTransform
-from tdfe_xr.methods.transform import Transform, fit_transform, min_reads
+from tdfe_xr.methods.interface import METHODS
+from tdfe_xr.methods.transform import FitTransform, Transform, fit_transform, min_reads
 from tdfe_xr.steps import duplicates, truncation
 from tdfe_xr.steps.components.options import (
     Features,

@@ -8,10 +8,10 @@ import xarray as xr
 from tdfe_xr import schema
 from tdfe_xr.engine.streams import MANY_SAMPLES
 from tdfe_xr.methods.factorize import MOST_GRAM_VALUES, Factorization, check_size, has_room_for_gram
-from tdfe_xr.methods.interface import METHODS, FitTransform
+from tdfe_xr.methods.interface import METHODS
 from tdfe_xr.methods.leading import factorize
 from tdfe_xr.methods.leading.constants import MOST_COMPONENTS
-from tdfe_xr.methods.transform import Transform
+from tdfe_xr.methods.transform import FitTransform, Transform
 from tdfe_xr.steps.components.options import Features, mask_of
 from tdfe_xr.steps.labelled.labels import empty_cells
 from tdfe_xr.steps.stored import state

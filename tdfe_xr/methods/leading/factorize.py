@@ -18,7 +18,7 @@ from tdfe_xr.methods.kinds import could_be_log1p
 from tdfe_xr.methods.leading import survey
 from tdfe_xr.methods.leading.matrix import Matrix, Recipe, transformed
 from tdfe_xr.methods.leading.search import Leading, leading
-from tdfe_xr.methods.transform import Transform
+from tdfe_xr.methods.transform import FitTransform, Transform
 
 _LABEL = "Decomposing"
 
@@ -58,15 +58,12 @@ class Surveyed(NamedTuple):
         return Matrix(self.stream, Recipe(partial(transformed, transform), origin, weights, self.is_complete))
 
 
-def surveyed(rows: Rows, fit: survey.FitTransform, given: np.ndarray | None, transforms: bool) -> Surveyed:
+def surveyed(rows: Rows, fit: FitTransform, given: np.ndarray | None, transforms: bool) -> Surveyed:
     """Read the data twice. Without ``transforms``, the transform serves only to report effects."""
     raw = survey.survey(Stream.of(rows.values), rows.float_dtype)
     transform = survey.transform_of(rows, raw, fit, given)
     applied = transform if transforms else None
-    # A gap cannot be filled in a sparse part.
-    stream = Stream.of(
-        rows.values, raw.gaps.samples.any() or (transforms and transform.kind == schema.INTENSITY)
-    )
+    stream = raw.stream_of(rows, applied)
     return Surveyed(
         raw, stream, transform, raw.has_signal(applied), *survey.checked_middle(stream, applied, raw)
     )

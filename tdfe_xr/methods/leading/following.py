@@ -52,6 +52,9 @@ from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.linear.columns import basis, residual
 from tdfe_xr.methods.significance import Scores, Settings
 
+NONE_ABOVE_NOISE = (
+    "No component exceeds noise, so the features are tested on the strongest, which is noise too."
+)
 _LABEL = "Scoring"
 _ROUNDING = 1e-5  # of a sum of squares: what single precision leaves of a feature that does not vary
 
@@ -126,7 +129,7 @@ def above_noise(data: Decomposed, model: Model, settings: Settings, base: float 
     common = hosvd.unit_columns((weights.features * (1 if base is None else means))[:, None])
     found = leading(*_beyond(centred.matrix, Sides(common, nuisance)), (1, constants.MOST_COMPONENTS), _LABEL)
     if not found.n_above:
-        warn("No component exceeds noise, so the features are tested on the strongest, which is noise too.")
+        warn(NONE_ABOVE_NOISE)
     vectors = found.loadings[:, : max(found.n_above, 1)]
     rates = found.noise.echo_rates(hosvd.lengths(vectors) ** 2)
     vectors *= hosvd.signs(vectors) / hosvd.lengths(vectors)

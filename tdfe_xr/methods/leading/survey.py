@@ -15,9 +15,7 @@ from tdfe_xr.engine.verifying import summed
 from tdfe_xr.methods.factorize import MOST_DENSE_SAMPLES, BadValue, find_gaps, refuse_impossible, survey_of
 from tdfe_xr.methods.leading import constants
 from tdfe_xr.methods.leading.matrix import Scale, transformed
-from tdfe_xr.methods.transform import RATIOS, TOTALS, Transform, min_reads, relative
-
-FitTransform = Callable[..., Transform]
+from tdfe_xr.methods.transform import RATIOS, TOTALS, FitTransform, Transform, min_reads, relative
 
 
 class Survey(NamedTuple):
@@ -35,6 +33,11 @@ class Survey(NamedTuple):
             return self.sizes.features > 0
         observed = len(self.probes) - self.gaps.features
         return self.sums.features / transform.unit >= min_reads(observed) * (1 - 1e-6)
+
+    def stream_of(self, rows: Rows, transform: Transform | None) -> Stream:
+        """The stream for the later passes. A gap cannot be filled in a sparse part."""
+        zeros_are_gaps = transform is not None and transform.kind == schema.INTENSITY
+        return Stream.of(rows.values, dense=self.gaps.samples.any() or zeros_are_gaps)
 
 
 def survey(stream: Stream, dtype: Any) -> Survey:

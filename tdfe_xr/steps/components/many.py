@@ -41,7 +41,7 @@ def resolved(fit: Fit, question: Question) -> Question:
         return replace(question, block=False)
     vectors = fit.vectors[fit.unit_mode][:, : fit.dataset.sizes[schema.component(fit.unit_mode)]]
     if not len(places := np.flatnonzero(Spectrum.of(fit).evidence(fit.unit_mode, vectors).above)):
-        warn("No component exceeds noise, so the features are tested on the strongest, which is noise too.")
+        warn(following.NONE_ABOVE_NOISE)
         places = np.flatnonzero(hosvd.constancy(vectors) <= CONSTANT)[:1]
     return replace(question, component=(places + 1).tolist())
 
