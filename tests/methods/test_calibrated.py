@@ -209,6 +209,15 @@ def noisy_counts(seed, sizes, dispersions):
     return two_groups(rng.poisson(rng.gamma(1 / dispersion, means * dispersion)), sizes, 400)
 
 
+@pytest.mark.parametrize("sizes", [(3, 9), (4, 6)])
+def test_unequal_groups_of_equal_noise_cost_nothing(sizes):
+    rng = np.random.default_rng(0)
+    sds = np.sqrt(6 / rng.chisquare(6, (20_000, 1)))
+    x = two_groups(rng.normal(8, 2, sds.shape) + sds * rng.normal(size=(len(sds), sum(sizes))), sizes)
+    errors = run(x, sd=1).effect_se / run(x, **PLAIN).effect_se
+    assert errors.median() == pytest.approx(1, abs=0.01)
+
+
 @pytest.mark.parametrize(("sizes", "dispersions"), [((12, 3), (0.02, 0.3)), ((4, 20), (0.4, 0.02))])
 def test_one_group_small_and_far_noisier(sizes, dispersions):
     draws = [noisy_counts(seed, sizes, dispersions) for seed in range(6)]

@@ -58,7 +58,7 @@ def fit_leverage(rotated: Rotated, pooled: Variance, solver: Solver) -> Leverage
     weights /= weights.max()
     df_share = float(weights @ free / free.sum())
     squares, df, rest = _parts(rotated, pooled, weights, df_share)
-    ratio = fit_prior(squares / rest.value, df, rotated.means)
+    ratio = fit_prior(squares / rest.value, df, rotated.means, rest.df)
 
     # A residual from the mean of n samples keeps (1 - 1 / n) (1 - 2 / n) of a sample's third moment.
     kept = weights @ (free * np.maximum(2 * free - 1, 0))
