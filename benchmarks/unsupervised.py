@@ -18,7 +18,11 @@ from common import OUT, best_time, read, show
 import tdfe_xr as tx
 
 FOLDS, VARIABLE, SEED = 5, 5000, 4000
-KNOWN = {"gse60424": ("disease", "sex"), "brca_layers": ("cluster",)}
+KNOWN = {"gse60424": ("disease", "sex"), "brca_layers": ("cluster",), "breast_tcga/train": ("subtype",)}
+LAYERS = {
+    "brca_layers": ("expression", "methylation", "mirna"),
+    "breast_tcga/train": ("mrna", "protein", "mirna"),
+}
 
 
 @cache
@@ -30,32 +34,29 @@ def blood():
 
 
 @cache
-def breast():
-    sheet = read("brca_layers/samples.tsv")
-    return {
-        name: tx.from_matrix(read(f"brca_layers/{name}.tsv.gz"), sheet)
-        for name in ("expression", "methylation", "mirna")
-    }
+def breast(folder="brca_layers"):
+    sheet = read(f"{folder}/samples.tsv")
+    return {name: tx.from_matrix(read(f"{folder}/{name}.tsv.gz"), sheet) for name in LAYERS[folder]}
 
 
 def views_of(name):
     """Donors x features for each cell type or layer, and the donors' annotations."""
-    if name == "brca_layers":
-        return [layer.values.T for layer in breast().values()], read("brca_layers/samples.tsv")
+    if name in LAYERS:
+        return [layer.values.T for layer in breast(name).values()], read(f"{name}/samples.tsv")
     return list(blood().values.T), pd.DataFrame({column: blood()[column].values for column in KNOWN[name]})
 
 
 def data_of(name, donors):
     if name == "gse60424":
         return blood().isel(donor=donors)
-    return tx.combine({layer: x.isel(sample=donors) for layer, x in breast().items()})
+    return tx.combine({layer: x.isel(sample=donors) for layer, x in breast(name).items()})
 
 
 def ours(name, train, test, count):
     """The scores of the fitted donors and of the others. An array's first component is its mean."""
     first, ids = (1, "donor") if name == "gse60424" else (0, "sample")
     fit = data_of(name, train).tdfe.decompose(n_components=count + first)
-    labels = (blood() if first else breast()["mirna"])[ids].values
+    labels = (blood() if first else breast(name)["mirna"])[ids].values
     own = fit[f"{ids}_vectors"].to_pandas().loc[labels[train]].to_numpy()[:, first:]
     new = fit.tdfe.project(data_of(name, test)).to_pandas().loc[labels[test]] if len(test) else own[:0]
     return own, np.asarray(new)[:, first if len(test) else 0 :]
