@@ -189,6 +189,7 @@ def test_every_order_and_backing_gives_the_same_regions(fit, form, monkeypatch):
         for module in (loci, windows, calling):
             monkeypatch.setattr(module, "BLOCK", 777)
         monkeypatch.setattr(constants, "HELD_VALUES", 12 * 300)
+        monkeypatch.setattr(calling, "_FEWEST_A_ROUND", 20)
     pd.testing.assert_frame_equal(other.tdfe.regions(), expected, rtol=1e-4)
 
 

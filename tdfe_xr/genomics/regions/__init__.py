@@ -9,6 +9,7 @@
 ==============  ==========================================================================
 """
 
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -102,8 +103,8 @@ def _tested(fit: xr.Dataset, sites: Sites, max_gap: int, min_sites: int, fdr: fl
     pieces, weight = scored(fit, sites, edges, min_sites, -np.log(level))
     # A window that fails among all windows could help no region to pass.
     pieces = calling.passing(pieces, weight, level)
-    pieces = calling.with_ends(pieces, _evidence(fit, sites), sites, edges, max_gap)
-    pieces = calling.combined(calling.separate(pieces, len(sites)), pieces)
+    trimmed = partial(calling.with_ends, _evidence(fit, sites), sites, edges, max_gap)
+    pieces = calling.separate(pieces, len(sites), trimmed)
     firm = calling.adjusted(pieces.strength, weight) <= constants.JOIN_FDR
     pieces = calling.joined(pieces, firm, sites, max_gap)
     pieces = pieces.take(pieces.stop - pieces.first >= min_sites)

@@ -26,7 +26,7 @@ from tdfe_xr.genomics.regions.scoring import Pieces
 from tdfe_xr.io.chromosomes import run_starts
 
 Evidence = Callable[[np.ndarray], np.ndarray]  # a z score for each place; NaN if it was not tested
-_VALUES_AT_ONCE = 2**16
+_VALUES_AT_ONCE, _FEWEST_A_ROUND, _FIRST_SHARE = 2**16, 2**12, 48  # bounds on work
 _TIE = np.float32(0.01)  # keeps untested sites inside a window, and out of its margins
 
 
@@ -47,7 +47,7 @@ def passing(pieces: Pieces, weight: float, fdr: float) -> Pieces:
     return pieces.take(kept)
 
 
-def with_ends(pieces: Pieces, evidence: Evidence, sites: Sites, edges: np.ndarray, max_gap: int) -> Pieces:
+def with_ends(evidence: Evidence, sites: Sites, edges: np.ndarray, max_gap: int, pieces: Pieces) -> Pieces:
     """The windows, with their ends moved to where the change ends. One that holds two changes is dropped."""
     sizes = pieces.stop - pieces.first
     first, stop, whole = pieces.first.copy(), pieces.stop.copy(), np.ones(len(sizes), bool)
@@ -110,22 +110,49 @@ def _steepest_rise(walk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return low, high, walk[each, high] - walk[each, low]
 
 
-def separate(pieces: Pieces, size: int) -> Pieces:
-    """The strongest piece, then the strongest that overlaps none before it, and so on; in genomic order."""
-    order, taken, kept = np.argsort(-pieces.strength, kind="stable"), bytearray(size), []
-    marks = np.frombuffer(taken, bool)
+def separate(pieces: Pieces, size: int, trimmed: Callable[[Pieces], Pieces]) -> Pieces:
+    """The strongest piece, then the strongest that overlaps none before it, and so on; in genomic order.
+
+    Each has the `combined` strength of its pieces, whose ends ``trimmed`` finds. The strongest pieces go
+    first, so that the many which they overshadow need no ends.
+    """
+    taken, regions, seen, least = bytearray(size), pieces.take(slice(0)), [], _FEWEST_A_ROUND
+    while count := len(pieces.first):
+        place = max(count - max(count // _FIRST_SHARE, least), 0)
+        is_due = pieces.strength >= np.partition(pieces.strength, place)[place]
+        seen.append(trimmed(pieces.take(is_due)))
+        regions = Pieces.stacked([regions, _claimed(seen[-1], taken)])
+        regions = regions.take(np.argsort(regions.first))
+        pieces, least = pieces.take(~(is_due | _overshadowed(pieces, regions))), 2 * least
+    return combined(regions, Pieces.stacked([pieces, *seen]))
+
+
+def _claimed(pieces: Pieces, taken: bytearray) -> Pieces:
+    """Those that find their sites free, when the strongest take theirs first."""
+    order, marks, kept = np.argsort(-pieces.strength, kind="stable"), np.frombuffer(taken, bool), []
     for at in range(0, len(order), _VALUES_AT_ONCE):
-        rows, found = order[at : at + _VALUES_AT_ONCE], []
+        rows = order[at : at + _VALUES_AT_ONCE]
         rows = rows[~(marks[pieces.first[rows]] | marks[pieces.stop[rows] - 1])]
         for row, first, stop in zip(
             *(part.tolist() for part in (rows, pieces.first[rows], pieces.stop[rows])), strict=True
         ):
             if taken.find(1, first, stop) < 0:
                 taken[first:stop] = b"\1" * (stop - first)
-                found.append(row)
-        kept.append(np.array(found, np.intp))
-    rows = np.concatenate([order[:0], *kept])
-    return pieces.take(rows[np.argsort(pieces.first[rows])])
+                kept.append(row)
+    return pieces.take(np.array(kept, np.intp))
+
+
+def _overshadowed(pieces: Pieces, regions: Pieces) -> np.ndarray:
+    """Which lie within a region so much stronger that even the last rank in Simes' rule would not help."""
+    most_ranks = (regions.stop - regions.first) * (2 * len(constants.WIDTHS) + 1)
+    floors, stops = np.append(-np.inf, regions.strength - np.log(most_ranks)), np.append(0, regions.stop)
+
+    def of_run(at: int) -> np.ndarray:
+        run = pieces.take(slice(at, at + BLOCK))
+        owners = np.searchsorted(regions.first, run.first, "right")
+        return (run.stop <= stops[owners]) & (run.strength < floors[owners])
+
+    return np.concatenate(list(in_threads(of_run, range(0, len(pieces.first), BLOCK))))
 
 
 def combined(regions: Pieces, pieces: Pieces) -> Pieces:
@@ -162,4 +189,4 @@ def joined(pieces: Pieces, firm: np.ndarray, sites: Sites, max_gap: int) -> Piec
         np.add.reduceat(pieces.effect * sizes, heads) / np.add.reduceat(sizes, heads),
     )
     is_free = np.searchsorted(chains.first, weak.stop) == np.searchsorted(chains.stop, weak.first, "right")
-    return Pieces(*map(np.concatenate, zip(chains, weak.take(is_free), strict=True)))
+    return Pieces.stacked([chains, weak.take(is_free)])

@@ -32,11 +32,15 @@ def pooled(rows: Rows, sites: Sites, transform: Transform, spans: np.ndarray) ->
     if is_lazy(rows.values):
         cuts = np.cumsum([0, *as_bands(rows.values).chunks[0]]).tolist()
     bands = list(pairwise(cuts))
+    if places is None:
+        low, high = spans.min(initial=len(sites)), spans.max(initial=0)
+        bands = [(start, stop) for start, stop in bands if start < high and stop > low]
     sums = np.zeros((len(spans), 2 * rows.shape[1] + 2), rows.float_dtype)
     read = partial(_band_sums, rows, places, transform, spans)
     for parts in progress(in_threads(read, bands), "Pooling sites", len(bands)):
         for windows, part in parts:
-            sums[windows] += part
+            part += sums.take(windows, axis=0)
+            sums[windows] = part
     return _averaged(sums, transform, rows.depth is not None)
 
 
@@ -114,11 +118,12 @@ def _terms(values: np.ndarray, depth: np.ndarray | None, transform: Transform) -
 def _averaged(sums: np.ndarray, transform: Transform, has_depth: bool) -> Rows:
     """The windows' values, on the scale of the data. Overwrites the sums."""
     values, weights = np.hsplit(sums[:, :-2], 2)
-    values[weights == 0] = np.nan
     if transform.kind == schema.ABUNDANCE:
+        values[weights == 0] = np.nan
         values /= transform.gains
         return Rows(values)
-    values /= np.maximum(weights, 1e-30)
+    with np.errstate(invalid="ignore"):  # a sample that has none of the sites gets NaN
+        values /= weights
     values += (sums[:, -2] / np.maximum(sums[:, -1], 1e-30))[:, None]
     if transform.kind == schema.INTENSITY:
         return Rows(np.exp(values))

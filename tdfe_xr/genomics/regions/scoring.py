@@ -44,6 +44,13 @@ class Pieces(NamedTuple):
         signs = np.where(score < 0, np.int8(-1), np.int8(1))
         return cls(first.astype(np.int32), stop.astype(np.int32), strength, signs, effect.astype(np.float32))
 
+    @classmethod
+    def stacked(cls, parts: list["Pieces"]) -> "Pieces":
+        """Empties the list as it goes, so that the pieces are never held twice."""
+        columns = list(zip(*parts, strict=True))
+        parts.clear()
+        return cls(*(np.concatenate(columns.pop(0)) for _ in cls._fields))
+
     def take(self, which: Any) -> "Pieces":
         return Pieces(*(part[which] for part in self))
 
@@ -69,7 +76,7 @@ def scored(
     places = np.flatnonzero(tested & (log10_p > weakest / np.log(10)))
     effects = fit.variables[schema.EFFECT].values[sites.rows_at(places)]
     found.append(Pieces.of(places, places + 1, log10_p[places] * np.log(10), z[places], effects))
-    return Pieces(*map(np.concatenate, zip(*found, strict=True))), weight + int(np.count_nonzero(tested))
+    return Pieces.stacked(found), weight + int(np.count_nonzero(tested))
 
 
 def _model(fit: Fit) -> Model | None:
