@@ -11,8 +11,9 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.adapters.anndata.convert import frame_of
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.genomics import manifest as manifests
-from tdfe_xr.genomics.loci import BLOCK, feature_dim, locate, require_shared
+from tdfe_xr.genomics.loci import feature_dim, locate, require_shared
 from tdfe_xr.io.chromosomes import POSITION_BITS, Genome
 from tdfe_xr.io.genomic.intervals import ID, NAME, Intervals, describe, read_intervals, strands
 from tdfe_xr.steps.labelled.labels import Labelled, as_coords, to_column, to_variable
@@ -21,6 +22,7 @@ PARTS = ("promoter", "body", "intergenic")
 _PROMOTER, _BODY, _INTERGENIC = range(3)
 _ADDED = (schema.GENE, schema.GENE_ID, schema.GENE_DISTANCE, schema.TSS_DISTANCE, schema.GENE_PART)
 _FAR = 1 << (POSITION_BITS - 1)  # only another chromosome is this far away
+_ROWS_AT_ONCE = 2**16
 
 
 def annotate_genes(
@@ -84,9 +86,12 @@ def annotate_genes(
         rows, starts, ends = locate(obj, genome)
         models = Genes.of(table, genome, promoter)
         require_shared(genome, starts, models.starts, genes)
-        for block in (slice(at, at + BLOCK) for at in range(0, len(rows), BLOCK)):
+
+        def place(block: slice) -> None:
             spans = starts[block], ends[block]
             found.put(rows[block], models.measured(models.chosen(*spans), *spans))
+
+        list(in_threads(place, [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(rows), _ROWS_AT_ONCE)]))
         if links is not None:
             placed = pd.DataFrame({"row": rows, schema.START: starts, schema.END: ends})
             links = _with_models(links, placed, models, labels)

@@ -119,7 +119,7 @@ def touching(starts: np.ndarray, ends: np.ndarray, lefts: np.ndarray, rights: np
     if not len(lefts):
         return np.zeros(len(starts), bool)
     lefts, rights = merge_spans(lefts, rights)
-    return np.searchsorted(lefts, ends) > np.searchsorted(rights, starts, "right")
+    return np.append(lefts, np.iinfo(np.int64).max).take(np.searchsorted(rights, starts, "right")) < ends
 
 
 def require_shared(genome: Genome, features: np.ndarray, others: np.ndarray, source: Intervals) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from tdfe_xr import schema
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.genomics.loci import Sites, require_shared, touching
 from tdfe_xr.io.genomic.intervals import Intervals, read_intervals
 from tdfe_xr.messages import check_choice
@@ -96,8 +97,8 @@ def _rotated_overlaps(selected: np.ndarray, inside: np.ndarray) -> np.ndarray:
     padded = fft.next_fast_len(2 * size, real=True)
     # Rounding errors grow with the counts, and single precision would reach half a feature past this.
     dtype = np.float32 if np.count_nonzero(selected) * np.count_nonzero(inside) < 2**36 else np.float64
-    product = fft.rfft(selected.astype(dtype), padded)
+    product, other = in_threads(lambda marks: fft.rfft(marks.astype(dtype), padded), [selected, inside])
     np.conjugate(product, out=product)
-    product *= fft.rfft(inside.astype(dtype), padded)
+    product *= other
     lags = fft.irfft(product, padded, overwrite_x=True)
     return np.rint(lags[:size] + lags[-size:])

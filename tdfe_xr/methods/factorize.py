@@ -46,10 +46,10 @@ class Preparation:
         values = tile.values.astype(float, copy=False)
         gaps = None if self.complete or tile.values.dtype.kind != "f" else find_gaps(tile.values, tile.start)
         if self.transform is None:
-            return values, nonzero_rows(values if gaps is None else np.where(gaps, 0.0, values)), gaps
+            return values, nonzero_rows(values), gaps
         refuse_impossible(values, self.transform, tile.start)
         has_signal = self.transform.has_signal(values, gaps is None)
-        values = self.transform.apply(values)
+        values = self.transform.apply(tile.values)
         if self.transform.kind == schema.INTENSITY:
             gaps = np.isnan(values)
         if gaps is not None or self.centre_features:

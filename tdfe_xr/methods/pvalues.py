@@ -79,7 +79,7 @@ def benjamini_hochberg(p: np.ndarray, null_share: float = 1.0) -> np.ndarray:
     """
     tests = len(p) - int(np.count_nonzero(np.isnan(p)))
     adjusted = np.empty(len(p))
-    order = _nearly_ascending_order(p, adjusted.view(np.uint64))
+    order = nearly_ascending_order(p, adjusted.view(np.uint64))
     adjusted[order[tests:]] = np.nan
 
     def adjust(stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +98,7 @@ def benjamini_hochberg(p: np.ndarray, null_share: float = 1.0) -> np.ndarray:
     return adjusted
 
 
-def _nearly_ascending_order(p: np.ndarray, keys: np.ndarray) -> np.ndarray:
+def nearly_ascending_order(p: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """An argsort of P values, NaN last, several times faster than NumPy's on long input.
 
     Non-negative floats order as their bits do, so each row number can ride in its value's last bits

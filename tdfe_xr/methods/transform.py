@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ GIVEN, RATIOS, BACKGROUND, TOTALS = "given", "ratios", "background", "totals"
 _KIND_VALUES = 2**17
 _WELL_COVERED = 10  # mean reads
 _RATIO_ROWS = 4096
+_TABLE_VALUES = 2**16  # logs that are worked out beforehand; they fit a processor's cache
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,40 @@ class Transform:
         """The transformed values, as a new float64 array. An intensity of 0 is missing."""
         if not self.takes_logs and self.unit == 1:
             return values.astype(float)
+        if self.kind == schema.ABUNDANCE and values.size >= _TABLE_VALUES // 2:
+            return self._looked_up(values)
         transformed = self.scale(values * self.gains)
         if self.kind == schema.INTENSITY:
             transformed[values == 0] = np.nan
         return transformed
 
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """Samples x the small counts, as many as a power of two."""
+        count = 2 ** max(_TABLE_VALUES // len(self.size_factors), 1).bit_length() // 2
+        return self.scale(self.gains[:, None] * np.arange(count))
+
+    def _looked_up(self, values: np.ndarray) -> np.ndarray:
+        """The same logs in half the time, where most values are small counts."""
+        samples, count = self._table.shape
+        with np.errstate(invalid="ignore"):
+            places = values.astype(np.int32) & (count - 1)
+        is_other = places != values
+        if np.count_nonzero(is_other) > values.size // 8:
+            return self.scale(values * self.gains)
+        # The samples of an AnnData each lie together, and stay so.
+        order: Any = "C" if places.flags.c_contiguous else "F"
+        found = self._table.take((places + np.arange(samples) * count).ravel(order))
+        others = np.flatnonzero(is_other.ravel(order))
+        rows, columns = np.unravel_index(others, values.shape, order)
+        found[others] = self.scale(values[rows, columns] * self.gains[columns])
+        return found.reshape(values.shape, order=order)
+
     def has_signal(self, values: np.ndarray, complete: bool) -> np.ndarray:
         """Which rows hold enough to be worth a test."""
-        filled = values if complete else np.nan_to_num(values)
         if self.kind != schema.ABUNDANCE:
-            return nonzero_rows(filled)
+            return nonzero_rows(values)
+        filled = values if complete else np.fmax(values, 0)
         samples = values.shape[1] if complete else (values == values) @ np.ones(values.shape[1])
         return filled @ np.full(values.shape[1], 1 / self.unit) >= min_reads(samples) * (1 - 1e-9)
 
@@ -80,10 +106,10 @@ def min_reads(samples: Any) -> Any:
 
 
 def nonzero_rows(values: np.ndarray) -> np.ndarray:
-    """Rows with a value other than 0. Most are settled by their first."""
-    found = values[:, 0] != 0
+    """Rows with a value other than 0 and NaN. Most are settled by their first."""
+    found = np.abs(values[:, 0]) > 0
     if len(rest := np.flatnonzero(~found)):
-        found[rest] = np.abs(values[rest]) @ np.ones(values.shape[1]) != 0
+        found[rest] = (np.abs(values[rest]) > 0) @ np.ones(values.shape[1]) > 0
     return found
 
 

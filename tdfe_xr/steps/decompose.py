@@ -122,7 +122,7 @@ def _with_components(fit: Fit, n_components: int) -> xr.Dataset:
         project = partial(fit.arrays.preparation.project, weights)
         features = map_rows(fit.rows, project, shown.shape[1], "Feature vectors")
     variables = component_variables({dim: features, **vectors}, core, variance_of_samples(fit, n_components))
-    return dataset.assign(variables)
+    return state.with_variables(dataset, variables, dataset.attrs)
 
 
 def component_variables(

@@ -8,9 +8,11 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.engine import hosvd
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.messages import check_share, listing
 from tdfe_xr.methods.calibrated.null import count_standing_out
 from tdfe_xr.methods.choice import CONSTANT
+from tdfe_xr.methods.pvalues import nearly_ascending_order
 from tdfe_xr.steps.components.spectrum import explained_variance
 from tdfe_xr.steps.design.words import describe_question
 from tdfe_xr.steps.labelled.labels import annotations, free_name, sample_table, with_plain_coords
@@ -18,6 +20,8 @@ from tdfe_xr.steps.readout.groups import group_means
 from tdfe_xr.steps.readout.interval import effect_interval
 from tdfe_xr.steps.stored import state
 from tdfe_xr.steps.stored.fit import Fit
+
+_ROWS_A_THREAD = 2**16
 
 
 def table(
@@ -61,14 +65,24 @@ def table(
     notes = annotations(features, [dim])
     for name, values in added.items():
         columns[free_name(name, "group", {*columns, *notes})] = values
-    frame = pd.concat([pd.DataFrame(columns, copy=False), notes], axis=1)
-    frame.index = pd.Index(frame.pop(dim) if dim in frame else rows, name=dim)
-    return frame.take(strongest_first(columns[schema.NEG_LOG10_P]))
+    order, whole = strongest_first(columns[schema.NEG_LOG10_P]), {dim: rows, **columns}
+    whole |= {name: column.values for name, column in notes.items()}
+    # Column by column: pandas would first copy them all into one block.
+    taken = in_threads(
+        lambda column: column.take(order), list(whole.values()), most=len(rows) // _ROWS_A_THREAD + 1
+    )
+    ranked = dict(zip(whole, taken, strict=True))
+    index = pd.Index(ranked.pop(dim), name=dim)
+    return pd.DataFrame(ranked, index, copy=False)
 
 
 def strongest_first(strength: np.ndarray) -> np.ndarray:
     """Row numbers by falling strength, with NaN last and ties in their own order."""
-    return np.argsort(-strength, kind="stable")
+    # The stable sort is slow unless its input is all but sorted.
+    order = nearly_ascending_order(
+        1 / (1 + np.abs(strength, dtype=float)), np.empty(len(strength), np.uint64)
+    )
+    return order.take(np.argsort(-strength.take(order), kind="stable")).astype(np.intp)
 
 
 def strongest_rows(strength: np.ndarray, n: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from tdfe_xr.methods.components.held_out import chance_of_following
 from tdfe_xr.methods.linear.solver import Solver
 from tdfe_xr.methods.pvalues import benjamini_hochberg, chi_tail, student_log_tail
 from tdfe_xr.methods.sd import SortedScores
+from tdfe_xr.methods.transform import Transform
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -125,3 +126,17 @@ def test_the_chance_of_following_a_pattern_is_that_of_random_directions(samples)
     chances = chance_of_following(loadings, list(rng.normal(size=(20_000, samples))))
     for level in (0.05, 0.005):
         assert np.mean(chances < level) == pytest.approx(level, rel=0.3)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.uint16, np.int64, np.float32, float])
+@pytest.mark.parametrize(("samples", "typical"), [(14, 2), (14, 9), (3000, 0)])
+def test_looked_up_logs_are_the_computed_ones(order, dtype, samples, typical):
+    rng = np.random.default_rng(0)
+    values = np.array(
+        rng.lognormal(typical, 2, (70_000 // samples, samples)).round() % 2**16, dtype, order=order
+    )
+    if values.dtype.kind == "f":
+        values[::17, 3], values[1::17, 5], values[2, 2] = np.nan, 0.5, 2**40
+    transform = Transform("abundance", rng.uniform(0.5, 2, samples))
+    np.testing.assert_array_equal(transform.apply(values), np.log2(values * transform.gains + 1))

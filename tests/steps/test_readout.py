@@ -153,8 +153,9 @@ def test_what_cannot_be_removed_is_marked_or_refused(fit):
 
 @pytest.mark.parametrize("n", [0, 1, 40, 5000])
 def test_the_strongest_rows_are_the_head_of_the_order(n):
-    strength = np.random.default_rng(0).exponential(size=3000).round(1)
-    strength[::3] = np.nan
+    strength = np.random.default_rng(0).exponential(size=3000).round(1) - 0.5
+    strength[::3], strength[1::30], strength[2] = np.nan, 1 + 1e-15 * np.arange(100), np.inf
+    np.testing.assert_array_equal(strongest_first(strength), np.argsort(-strength, kind="stable"))
     np.testing.assert_array_equal(strongest_rows(strength, n), strongest_first(strength)[: min(n, 2000)])
 
 

@@ -88,7 +88,9 @@ def read_fit(
         order = {schema.SAMPLE: np.argsort(grid)}
         variables = {name: old.isel(order, missing_dims="ignore") for name, old in variables.items()}
     variables |= _per_feature(adata, key)
-    fit = x.to_dataset(name=schema.DATA).assign(variables).assign_attrs({schema.KEY: adata.uns[key][_PARAMS]})
+    fit = state.with_variables(
+        x.to_dataset(name=schema.DATA), variables, {schema.KEY: adata.uns[key][_PARAMS]}
+    )
     if unsure:
         verify(Fit(fit).rows)
     return fit
@@ -153,11 +155,8 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
     if is_lazy(features) and not is_lazy(convert.slot_of(adata, layout["layer"])):
         # Left lazy, they would read a matrix that scanpy may rewrite, or a file that is closed to be saved.
         features = compute(features, "Feature vectors")
-    ids = (
-        pd.Index(x[schema.SAMPLE].values)
-        if convert.is_folded(layout) and x.ndim == 2
-        else sample_table(x).index
-    )
+    named = schema.SAMPLE if convert.is_folded(layout) else modes[0]
+    ids = pd.Index(x[named].values).astype(str) if x.ndim == 2 else sample_table(x).index
 
     _write_columns(
         adata, key, {name: fit.variables[name].values for name in schema.PER_FEATURE if name in fit}
@@ -195,8 +194,8 @@ def _write_columns(adata: ad.AnnData, key: str, columns: Mapping[str, np.ndarray
         var = convert.frame_of(var).drop(columns=ours, errors="ignore")
         adata.var = pd.concat([var, pd.DataFrame(added, var.index)], axis=1)
         return
-    for name in var.columns.intersection(ours).difference(list(added)):
+    for name in set(ours).intersection(var.columns).difference(added):
         del var[name]
     for name, values in added.items():
         if name not in var.columns or not np.may_share_memory(var[name].to_numpy(), values):
-            var[name] = values
+            var[name] = pd.Series(values, var.index, copy=False)

@@ -128,9 +128,10 @@ class LoadingPrior:
     wide_share: np.ndarray
 
     def chance_of_wide(self, squares: np.ndarray) -> np.ndarray:
-        """Features x factors, from the squares of z."""
+        """Features x factors, from the squares of z. Single precision is several times faster."""
         at_zero = special.logit(self.wide_share) + np.log(self.narrow / self.wide) / 2
-        return 0.5 + 0.5 * np.tanh(squares * ((1 / self.narrow - 1 / self.wide) / 4) + at_zero / 2)
+        half_odds = squares * ((1 / self.narrow - 1 / self.wide) / 4) + at_zero / 2
+        return 0.5 + 0.5 * np.tanh(half_odds, dtype=np.float32)
 
     def real_share(self, squares: np.ndarray) -> np.ndarray:
         """k, from the squares of z."""
@@ -139,11 +140,11 @@ class LoadingPrior:
 
 def fit_loading_prior(loadings: np.ndarray) -> LoadingPrior:
     """Expectation-maximisation, from a start at pure noise beside twice the mean square."""
-    squares = np.square(loadings[scattered(len(loadings), constants.MIXTURE_ROWS)])
+    squares = np.square(loadings[scattered(len(loadings), constants.MIXTURE_ROWS)], order="F")
     ones = np.ones(squares.shape[1])
     prior = LoadingPrior(ones, 2 * np.maximum(squares.mean(axis=0), 1), ones / 2)
     for _ in range(constants.MIXTURE_ROUNDS):
-        chances = prior.chance_of_wide(squares)
+        chances = prior.chance_of_wide(squares).astype(float)
         # Each part also has one feature of pure noise, so that neither is ever empty.
         narrow, wide = (
             np.maximum((np.einsum("ij,ij->j", part, squares) + 1) / (part.sum(axis=0) + 1), 1)

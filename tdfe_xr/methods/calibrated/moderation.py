@@ -53,7 +53,9 @@ class Strata:
         return cls(starts, np.diff(starts, append=rows))
 
     def average(self, values: np.ndarray) -> np.ndarray:
-        """The mean of each run's rows."""
+        """The mean of each run's rows. One number stands for the same in all."""
+        if not np.ndim(values):
+            return np.full(len(self.sizes), values)
         return (np.add.reduceat(values, self.starts).T / self.sizes).T
 
 
@@ -117,21 +119,19 @@ def _scale_step(scaled: np.ndarray, df: Any, prior_df: Any, strata: Strata) -> t
 
 def _likeliest_df(scaled: np.ndarray, df: Any, strata: Strata) -> np.ndarray:
     """Each run's d0, from the profile likelihood of the F distribution on a grid."""
-    distinct_df, which = np.unique(df, return_inverse=True)
-    which, typical_df = (
-        np.broadcast_to(which, scaled.shape),
-        strata.average(np.broadcast_to(df, scaled.shape)),
-    )
+    (distinct_df, which), typical_df = np.unique(df, return_inverse=True), strata.average(df)
+    # Single precision has fast logarithms, and its errors average out over a run.
+    scaled, df = np.minimum(scaled, 1e25).astype(np.float32), np.float32(df)
     grid = np.geomspace(0.5, constants.MOST_PRIOR_DF, constants.DF_GRID_SIZE)
     log_scale = np.zeros(len(strata.sizes))
     profile: list[np.ndarray] = []
-    for prior_df in grid:  # upward, since a small d0 is proof against a poor start
+    for prior_df in grid.tolist():  # upward, since a small d0 is proof against a poor start
         for _ in range(1 if profile else constants.SCALE_ROUNDS):
-            rescaled = scaled * np.repeat(np.exp(-log_scale), strata.sizes)
+            rescaled = scaled * np.repeat(np.exp(-log_scale, dtype=np.float32), strata.sizes)
             step, gain = _scale_step(rescaled, df, prior_df, strata)
             log_scale, before = log_scale + step, log_scale
-        beta = special.betaln(distinct_df / 2, prior_df / 2)[which]
-        cost = strata.average((df + prior_df) * np.log1p(rescaled / prior_df) + 2 * beta)
+        beta = strata.average(special.betaln(distinct_df / 2, prior_df / 2)[which.reshape(df.shape)])
+        cost = strata.average((df + prior_df) * np.log(1 + rescaled / prior_df)) + 2 * beta
         profile.append(gain - cost - typical_df * (before + np.log(prior_df)))
     # The vertex of the parabola through the best point and its neighbours
     best = np.clip(np.argmax(profile, axis=0), 1, len(grid) - 2)

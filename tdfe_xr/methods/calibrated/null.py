@@ -139,14 +139,16 @@ def tail_exponent(rotated: Rotated, variance: Variance, solver: Solver, blocks: 
     if not shuffled.size:
         return constants.LARGEST_EXPONENT
 
-    explained = np.zeros((len(shuffled), len(along)))
-    for column in np.moveaxis(shuffled, -1, 0):
-        explained += np.square(column @ rotated.residuals.T + column @ directions @ along.T)
-    total = variance.value * variance.df + squares
+    total, coordinates = variance.value * variance.df + squares, np.hstack([rotated.residuals, along])
+    columns = np.moveaxis(np.concatenate([shuffled, directions.T @ shuffled], axis=1), -1, 0)
+    # Single precision is enough to find each shuffle's best row.
+    scaled = (coordinates / np.sqrt(total)[:, None]).astype(np.float32).T
+    left = np.ones((len(shuffled), len(along)), np.float32)
+    for column in columns.astype(np.float32):
+        left -= np.square(column @ scaled)
     # This is Student's log density but for a constant, and so ranks rows of different df nearly as P does.
-    density = np.log1p(-np.minimum(explained / total, 1 - 1e-6, dtype=np.float32)) * variance.df
-    best = np.argmin(density, axis=1)
-    explained, df = explained[np.arange(len(best)), best], variance.df[best]
+    best = np.argmin(np.log(np.maximum(left, 1e-6, out=left)) * variance.df.astype(np.float32), axis=1)
+    explained, df = np.square((columns * coordinates[best]).sum(axis=-1)).sum(axis=0), variance.df[best]
     least = np.broadcast_to(rotated.least_variance, squares.shape)[best]
     t = np.sqrt(explained / np.maximum((total[best] - explained) / df, least))
     depth = np.maximum(-student_log_tail(t, solver.n_directions, df) - np.log(len(along)), 0).mean()

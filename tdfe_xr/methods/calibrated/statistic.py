@@ -100,7 +100,8 @@ def _split(rotated: Rotated, squares: np.ndarray, vectors: np.ndarray, df: float
 
     A row with gaps sees only its share of each factor. The rest of the factor stays in its noise.
     """
-    loadings, seen = rotated.residuals @ vectors, rotated.df / df
+    # Each factor's loadings lie together, since NumPy is slow along a short last axis.
+    loadings, seen = (vectors.T @ rotated.residuals.T).T, rotated.df / df
     left = np.maximum(squares - sum_of_squares(loadings), 0)
     if np.ndim(seen):
         loadings /= np.sqrt(np.maximum(seen, 1 / df))[:, None]

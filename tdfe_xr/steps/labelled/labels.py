@@ -42,7 +42,7 @@ def to_column(variable: xr.Variable) -> Any:
     """A variable, flattened, with the pandas type that it came with."""
     values, attrs = np.asarray(variable.values).ravel(), variable.attrs
     if schema.CATEGORIES in attrs:
-        codes = pd.Index(attrs[schema.CATEGORIES]).get_indexer(values)
+        codes = pd.Index(attrs[schema.CATEGORIES]).get_indexer(pd.Index(values, values.dtype, copy=False))
         # Values that were assigned since then are kept, not blanked.
         if pd.isna(values[codes < 0]).all():
             return pd.Categorical.from_codes(codes, attrs[schema.CATEGORIES], attrs[schema.ORDERED])

@@ -39,7 +39,12 @@ def of_values(values: Any, feature_axis: int = 0) -> str | None:
     count = np.clip(
         _MARKED_VALUES * features // max(np.prod(values.shape), 1), _FEWEST_MARKED, _MARKED_FEATURES
     )
-    some = values[(*[slice(None)] * feature_axis, scattered(features, count))]
+    if getattr(values, "format", None) == ("csc", "csr")[feature_axis] and values.nnz:
+        # Picking features would read every entry, so these are a spread of each sample's own.
+        places = values.indptr[:-1, None] + np.diff(values.indptr)[:, None] * np.arange(count) // count
+        some: Any = [part.take(places, mode="clip") for part in (values.data, values.indices)]
+    else:
+        some = values[(*[slice(None)] * feature_axis, scattered(features, count))]
     content = np.asarray(some.toarray() if is_sparse(some) else some, float).tobytes()
     return hashlib.sha256(content).hexdigest()[:16]
 

@@ -99,9 +99,15 @@ def extend(fit: xr.Dataset, step: str, entry: dict[str, Any], variables: Mapping
     stale = [
         name for later_step in later for name in schema.ADDED_BY.get(later_step, ()) if name in fit.variables
     ]
-    extended = (fit.drop_vars(stale) if stale else fit).assign(variables)
-    extended.attrs = {**fit.attrs, schema.KEY: record(params(fit), step, entry)}
-    return extended
+    attrs = {**fit.attrs, schema.KEY: record(params(fit), step, entry)}
+    return with_variables(fit.drop_vars(stale) if stale else fit, variables, attrs)
+
+
+def with_variables(fit: xr.Dataset, variables: Mapping[str, Any], attrs: Mapping[Any, Any]) -> xr.Dataset:
+    """`assign` for plain variables, which need no aligning."""
+    return xr.Dataset(
+        {**{name: fit.variables[name] for name in fit.data_vars}, **variables}, fit.coords, attrs
+    )
 
 
 def data_of(obj: xr.Dataset | xr.DataArray) -> xr.DataArray:
