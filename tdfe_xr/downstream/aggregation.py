@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
@@ -15,13 +15,32 @@ from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.messages import progress
 
 _READ_VALUES = 2**21  # read from disk at once
-_PIECE_VALUES = 2**16  # added at once, within a processor's cache
+_PIECE_VALUES = 2**18  # added at once: few enough for a processor's cache, and enough for two threads
 _READERS = 2  # threads that read ahead
 _FULL = np.iinfo(np.int32).max
+
+Corner = tuple[int, int]  # a block's first cell and gene
 
 
 class NotCounts(Exception):
     """Holds a value that is not a count."""
+
+
+class _Block(NamedTuple):
+    """The parts of a CSR or CSC matrix, in memory or on disk, which SciPy would copy and check."""
+
+    data: Any
+    indices: Any
+    indptr: np.ndarray
+    format: str
+    shape: tuple[int, ...]
+
+    def run(self, start: int, stop: int) -> "_Block":
+        """Some rows of a CSR matrix, or columns of a CSC one, in memory."""
+        pointers = self.indptr[start : stop + 1]
+        run = slice(int(pointers[0]), int(pointers[-1]))
+        shape = (stop - start, self.shape[1]) if self.format == "csr" else (self.shape[0], stop - start)
+        return _Block(self.data[run], self.indices[run], pointers - run.start, self.format, shape)
 
 
 def group_sums(values: Any, groups: np.ndarray, count: int) -> np.ndarray:
@@ -35,22 +54,31 @@ def group_sums(values: Any, groups: np.ndarray, count: int) -> np.ndarray:
     recent, room = np.zeros(len(total), np.int32), _FULL
     origins = (np.where(groups < 0, count, groups) * genes).astype(np.int32)
     readers = _block_readers(values)
-    blocks = in_threads(lambda read: _compressed(read()), list(readers.values()), most=_READERS)
-    for (cell, gene), block in zip(readers, progress(blocks, "Summing cells", len(readers)), strict=True):
-        of_rows = origins[cell : cell + block.shape[0]] + int(gene)
-        for start, stop in _runs(block.indptr, _PIECE_VALUES):
-            counts = _as_counts(block.data[block.indptr[start] : block.indptr[stop]])
-            reads = int(counts.sum(dtype=np.int64))
+    blocks = in_threads(partial(_entries, origins), list(readers.items()), most=_READERS)
+    for pieces in progress(blocks, "Summing cells", len(readers)):
+        for places, counts, reads in pieces:
             if reads > room:
                 total += recent
                 recent[:], room = 0, _FULL
-            np.add.at(recent if reads <= room else total, _places(block, start, stop, of_rows), counts)
+            np.add.at(recent if reads <= room else total, places, counts)
             room = max(room - reads, 0)
     total += recent
     return total.reshape(-1, genes)[:count]
 
 
-def _places(block: Any, start: int, stop: int, of_rows: np.ndarray) -> np.ndarray:
+def _entries(
+    origins: np.ndarray, reader: tuple[Corner, Callable[[], Any]]
+) -> list[tuple[np.ndarray, np.ndarray, int]]:
+    """A block's counts in pieces, each with their places in the flat sums and their total."""
+    (cell, gene), block, pieces = reader[0], _compressed(reader[1]()), []
+    of_rows = origins[cell : cell + block.shape[0]] + int(gene)
+    for start, stop in _runs(block.indptr, _PIECE_VALUES):
+        counts = _as_counts(block.data[block.indptr[start] : block.indptr[stop]])
+        pieces.append((_places(block, start, stop, of_rows), counts, int(counts.sum(dtype=np.int64))))
+    return pieces
+
+
+def _places(block: _Block, start: int, stop: int, of_rows: np.ndarray) -> np.ndarray:
     """Where the values of some rows of a CSR block, or columns of a CSC one, go in the flat sums."""
     indices = block.indices[block.indptr[start] : block.indptr[stop]]
     lengths, by_row = np.diff(block.indptr[start : stop + 1]), block.format == "csr"
@@ -75,42 +103,36 @@ def _runs(pointers: np.ndarray, size: int) -> list[tuple[int, int]]:
     return list(pairwise(np.unique(np.append(cuts, len(pointers) - 1)).tolist()))
 
 
-def _block_readers(values: Any) -> dict[tuple[int, int], Callable[[], Any]]:
-    """A function that reads each block, by the block's first cell and gene."""
+def _block_readers(values: Any) -> dict[Corner, Callable[[], Any]]:
+    """A function that reads each block."""
     if is_lazy(values):
         cells, genes = (np.cumsum((0, *sizes)) for sizes in values.chunks)
         tasks = np.ndenumerate(values.to_delayed())
         return {(cells[row], genes[column]): task.compute for (row, column), task in tasks}
-    if sparse.issparse(values):
-        return {(0, 0): lambda: values}
-    if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):
-        pointers = values.group["indptr"][:]
-        readers: dict[tuple[int, int], Callable[[], Any]] = {}
-        for start, stop in _runs(pointers, _READ_VALUES):
-            first = (start, 0) if values.format == "csr" else (0, start)
-            readers[first] = partial(_read_run, values, pointers[start : stop + 1])
-        return readers
-    step = max(_READ_VALUES // values.shape[1], 1)
+    if isinstance(values, ad.abc.CSRDataset | ad.abc.CSCDataset):  # anndata's own slicing is slower
+        stored = values.group
+        whole = _Block(stored["data"], stored["indices"], stored["indptr"][:], values.format, values.shape)
+    elif sparse.issparse(values):
+        whole = _compressed(values)
+    else:
+        step = max(_READ_VALUES // values.shape[1], 1)
+        starts = range(0, values.shape[0], step)
+        return {(at, 0): partial(getitem, values, np.s_[at : at + step]) for at in starts}
     return {
-        (at, 0): partial(getitem, values, np.s_[at : at + step]) for at in range(0, values.shape[0], step)
+        (start, 0) if whole.format == "csr" else (0, start): partial(whole.run, start, stop)
+        for start, stop in _runs(whole.indptr, _READ_VALUES)
     }
 
 
-def _read_run(values: Any, pointers: np.ndarray) -> Any:
-    """Some rows of a CSR matrix on disk, or columns of a CSC one. anndata's own slicing is slower."""
-    run = slice(int(pointers[0]), int(pointers[-1]))
-    stored = (values.group["data"][run], values.group["indices"][run], pointers - run.start)
-    if values.format == "csr":
-        return sparse.csr_matrix(stored, (len(pointers) - 1, values.shape[1]))
-    return sparse.csc_matrix(stored, (values.shape[0], len(pointers) - 1))
-
-
-def _compressed(block: Any) -> Any:
+def _compressed(block: Any) -> _Block:
+    if isinstance(block, _Block):
+        return block
     if sparse.issparse(block):
-        return block if block.format == "csc" else block.tocsr()
+        block = block if block.format == "csc" else block.tocsr()
+        return _Block(*(getattr(block, name) for name in _Block._fields))
     block = np.asarray(block)
     rows, columns = block.shape
     stored = np.flatnonzero(block != 0)  # several times faster than SciPy's conversion
     data = block.ravel()[stored].astype(np.promote_types(block.dtype, np.float32))
     pointers = np.searchsorted(stored, np.arange(rows + 1) * columns)
-    return sparse.csr_matrix((data, stored % columns, pointers), block.shape)
+    return _Block(data, stored % columns, pointers, "csr", block.shape)

@@ -106,6 +106,11 @@ def in_small_tiles(visit: Visitor, tile: Tile, out: Columns) -> None:
         visit(piece, {name: column[index] for name, column in out.items()})
 
 
+def in_floats(tile: Tile) -> Tile:
+    """A tile whose whole numbers are converted once, for all that read it."""
+    return tile if tile.values.dtype.kind == "f" else tile._replace(values=tile.values.astype(float))
+
+
 def map_rows(rows: Rows, function: Callable[[Tile], np.ndarray], width: int, label: str) -> Any:
     """``width`` new values for each row; lazy if the rows are."""
     visit, specs = partial(_store, function), {"values": np.dtype((rows.float_dtype, (width,)))}
@@ -141,6 +146,7 @@ class _Checked:
 
 
 def _visit_and_sum(visit: Visitor | None, probes: np.ndarray, tile: Tile, out: Columns) -> _Checked:
+    tile = in_floats(tile)
     sums = sums_of(tile.values, probes)
     return _Checked(None if visit is None else visit(tile, out), sums)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdfe_xr import schema
-from tdfe_xr.engine.blocks import Columns, Rows, Tile, scan, scattered
+from tdfe_xr.engine.blocks import Columns, Rows, Tile, in_floats, scan, scattered
 from tdfe_xr.engine.checksums import Sums, new_probes, sums_of
 from tdfe_xr.engine.hosvd import gram_root, thin_root
 from tdfe_xr.engine.moments import Moments
@@ -224,6 +224,8 @@ def factorize(
 def _accumulate(
     preparation: Preparation, probes: np.ndarray, mask: np.ndarray | None, tile: Tile, out: Columns
 ) -> _Total:
+    if tile.values.dtype.kind != "f":
+        preparation, tile = replace(preparation, complete=True), in_floats(tile)
     values, has_signal, gaps = preparation(tile)
     out[schema.HAS_SIGNAL][:] = has_signal
     missing = np.zeros(values.shape[1]) if gaps is None else np.ones(len(gaps)) @ gaps

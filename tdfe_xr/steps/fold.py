@@ -9,10 +9,12 @@ import xarray as xr
 
 from tdfe_xr import schema
 from tdfe_xr.engine.lazy import as_array, as_bands, is_lazy
+from tdfe_xr.engine.threads import in_threads
 from tdfe_xr.messages import StaleFit, listing
 from tdfe_xr.steps.labelled.labels import column_of, features_first, held_names, levels_of, sample_table
 from tdfe_xr.steps.stored.state import data_of
 
+_VALUES_AT_ONCE = 2**20
 _FLAT = "skip fold: the flat matrix takes any design, with optimize_sd(contrast=..., block=...)."
 
 
@@ -209,4 +211,10 @@ def take_samples(values: Any, grid: np.ndarray) -> Any:
         return values.reshape(shape)
     if values.flags.f_contiguous:  # as an AnnData holds it: whole samples are copied
         return values.T[grid.ravel()].T.reshape(shape)
-    return np.take(values, grid, axis=1)
+    taken, step = np.empty(shape, values.dtype), max(_VALUES_AT_ONCE // grid.size, 1)
+
+    def fill(at: int) -> None:  # with any mode but the default, NumPy writes straight into `out`
+        np.take(values[at : at + step], grid, axis=1, out=taken[at : at + step], mode="wrap")
+
+    list(in_threads(fill, range(0, len(values), step)))
+    return taken

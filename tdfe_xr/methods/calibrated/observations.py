@@ -86,9 +86,11 @@ class Observer:
             elif self.offsets is not None:
                 observed.values[...] -= self.offsets
             return observed
-        fractions = np.clip(values / self.transform.full_level, 0, 1)
+        fractions = values / self.transform.full_level
+        np.clip(fractions, 0, 1, out=fractions)
         if tile.depth is None:
-            odds = (fractions + constants.LEVEL_OFFSET) / (1 + constants.LEVEL_OFFSET - fractions)
+            odds = fractions + constants.LEVEL_OFFSET
+            odds /= np.subtract(1 + constants.LEVEL_OFFSET, fractions, out=fractions)
             m_values = self._centred(np.log2(odds, out=odds), weights, has_signal)
             return m_values._replace(levels=self._centred(values, weights, has_signal))
         reads = tile.depth[:, chosen].astype(float)

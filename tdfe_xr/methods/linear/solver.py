@@ -128,8 +128,9 @@ class Solver:
     def _fit_even(self, values: np.ndarray, with_fitted: bool) -> RowFit:
         values = values if self.precisions is None else values * np.sqrt(self.precisions)
         coordinates, count = values @ self.basis, self.n_directions
-        along, fitted = coordinates[:, -count:], coordinates @ self.basis.T
-        fit = RowFit(along, along @ self.to_effects.T, self.to_effects[-1, -1], values - fitted, self.df)
+        along, residuals = coordinates[:, -count:], coordinates @ -self.basis.T
+        residuals += values
+        fit = RowFit(along, along @ self.to_effects.T, self.to_effects[-1, -1], residuals, self.df)
         if not with_fitted:
             return fit
         plain = self.design @ self.to_coefficients  # the basis, without the precisions
