@@ -1,6 +1,7 @@
 """Many samples: single cells beside scanpy, and biobank cohorts.
 
-python benchmarks/cells.py [pca] [disk] [genes] [ablation] [cohort] [biobank] [--draws 10] [--seed 4000]
+python benchmarks/cells.py [pca] [disk] [crowded] [genes] [ablation] [cohort] [biobank]
+                           [--draws 10] [--seed 4000]
 """
 
 import argparse
@@ -96,20 +97,25 @@ def pca(seeds):
                 show("Beside sc.pp.pca", rows)
 
 
-def disk(seeds):
+def disk(seeds, genes=GENES, shares=SHARES, reads=1500, counts=(100_000, 1_000_000), ways=("backed", "lazy")):
     """Copies of 20,000 simulated cells, in each of which every gene is moved among the cells of a type."""
     rng, rows = np.random.default_rng(seeds[0]), []
-    source = tx.datasets.cells(GENES, 20_000, shares=SHARES, reads=1500, seed=seeds[0])
+    source = tx.datasets.cells(genes, 20_000, shares=shares, reads=reads, seed=seeds[0])
     source = source[np.argsort(source.obs["cell_type"].cat.codes)].copy()
     with TemporaryDirectory() as folder:
-        for count in (100_000, 1_000_000):
+        for count in counts:
             obs = pd.concat([source.obs] * (count // source.n_obs), ignore_index=True).rename(index=str)
             ad.AnnData(obs=obs, var=source.var).write_h5ad(path := Path(folder) / f"{count}.h5ad")
             write_copies(path, source, count // source.n_obs, rng)
-            for way in ("backed", "lazy"):
+            for way in ways:
                 found = in_fresh_process(__file__, "--worker", way, path)
                 rows.append({"cells": count, "file GiB": path.stat().st_size / 2**30, "way": way, **found})
                 show("From disk", rows)
+
+
+def crowded(seeds):
+    """So many types that the genes are tested on 50 components, which takes the most memory."""
+    disk(seeds, 2000, (1,) * 60, 1000, [1_000_000], ["backed"])
 
 
 def write_copies(path, source, copies, rng):
@@ -119,7 +125,7 @@ def write_copies(path, source, copies, rng):
     sizes, firsts = np.bincount(types)[types][counts.indices], np.searchsorted(types, types)[counts.indices]
     with h5py.File(path, "r+") as file:
         for copy in range(copies):
-            shifts = rng.integers(2**20, size=GENES).repeat(np.diff(counts.indptr))
+            shifts = rng.integers(2**20, size=source.n_vars).repeat(np.diff(counts.indptr))
             rows = firsts + (counts.indices + shifts) % sizes
             block = sparse.csc_matrix((counts.data, rows, counts.indptr), counts.shape).tocsr()
             if copy:
@@ -244,7 +250,7 @@ def main():
     warnings.simplefilter("ignore")
     if sys.argv[1:2] == ["--worker"]:
         return print(json.dumps(worker(*sys.argv[2:])))
-    parts = {part.__name__: part for part in (pca, disk, genes, ablation, cohort, biobank)}
+    parts = {part.__name__: part for part in (pca, disk, crowded, genes, ablation, cohort, biobank)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--draws", type=int, default=10)

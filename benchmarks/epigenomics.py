@@ -227,6 +227,7 @@ def halved(bin_size, seed, with_input, method="calibrated"):
         "Jaccard": jaccard(found[0], found[1]),
         "one half": found[2].sum(),
         "its Jaccard": jaccard(found[0], found[2]),
+        "with the best cut-off": max(jaccard(found[0], half[:, 0] >= least) for least in range(1, 200)),
     }
 
 

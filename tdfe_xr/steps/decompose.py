@@ -111,15 +111,15 @@ def decompose(
 def _with_components(fit: Fit, n_components: int) -> xr.Dataset:
     vectors = {mode: every[:, :n_components] for mode, every in fit.vectors.items()}
     shown = fit.sample_scores[:, :n_components]
-    weights = hosvd.feature_weights(shown)
     on_features = shown if fit.completion is None else fit.completion.filled(shown)
     core = hosvd.contract(on_features.reshape(*fit.x.shape[1:], -1), list(vectors.values()))
     dataset, dim = fit.dataset, str(fit.x.dims[0])
     if fit.is_truncated:  # which found them on its way
-        features = dataset.variables[schema.vectors(dim)].values @ (fit.loadings.T @ weights)
+        turn = fit.loadings.T @ shown / hosvd.lengths(shown) ** 2
+        features = dataset.variables[schema.vectors(dim)].values @ turn
         dataset = dataset.drop_vars(schema.vectors(dim))
     else:
-        project = partial(fit.arrays.preparation.project, weights)
+        project = partial(fit.arrays.preparation.project, hosvd.feature_weights(shown))
         features = map_rows(fit.rows, project, shown.shape[1], "Feature vectors")
     variables = component_variables({dim: features, **vectors}, core, variance_of_samples(fit, n_components))
     return state.with_variables(dataset, variables, dataset.attrs)

@@ -231,6 +231,6 @@ def with_statistics(
         schema.CANDIDATE_SD: search.candidates,
         schema.SIGMA_H: (schema.CANDIDATE_SD, search.objective),
         schema.HISTOGRAM: (schema.HISTOGRAM_DIMS, histograms),
-        schema.DIRECTION: (data.dims[1:], scores.directions[:, 0].reshape(data.shape[1:])),
+        schema.DIRECTION: (data.dims[1:], scores.directions[:, 0].copy().reshape(data.shape[1:])),
     }
     return state.extend(fit.dataset, schema.OPTIMIZE_SD, entry, variables)

@@ -163,8 +163,9 @@ def write_fit(adata: ad.AnnData, key: str, fit: xr.Dataset, layout: Mapping[str,
     )
     if features is not None:
         fitted = state.after(fit, schema.DECOMPOSE)["shape"][0]
-        scores = Fit(fit).sample_scores[:, : features.shape[1]] / np.sqrt(fitted)
-        adata.obsm[schema.obsm_key(key)] = scores[ids.get_indexer(adata.obs_names)]
+        scores = Fit(fit).sample_scores[ids.get_indexer(adata.obs_names), : features.shape[1]]
+        scores /= np.sqrt(fitted)
+        adata.obsm[schema.obsm_key(key)] = scores
         adata.varm[key] = features
     counters = [
         name for name in (schema.CANDIDATE_SD, *map(schema.component, (dim, *modes))) if name in fit.coords

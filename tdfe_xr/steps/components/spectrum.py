@@ -34,7 +34,7 @@ def _shares(fit: Fit, grid: np.ndarray, used: np.ndarray, vectors: np.ndarray) -
 
 def variance_of_samples(fit: Fit, count: int) -> np.ndarray:
     """`explained_variance` of the feature components, with a tensor's samples taken as one mode."""
-    vectors = hosvd.unit_columns(fit.sample_scores[:, :count])
+    vectors = fit.sample_scores[:, :count]
     return _shares(fit, np.arange(len(vectors))[:, None], fit.present, vectors)
 
 

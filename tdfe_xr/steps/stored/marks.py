@@ -41,10 +41,13 @@ def of_values(values: Any, feature_axis: int = 0) -> str | None:
     )
     if getattr(values, "format", None) == ("csc", "csr")[feature_axis] and values.nnz:
         # Picking features would read every entry, so these are a spread of each sample's own.
-        places = values.indptr[:-1, None] + np.diff(values.indptr)[:, None] * np.arange(count) // count
-        some: Any = [part.take(places, mode="clip") for part in (values.data, values.indices)]
-    else:
-        some = values[(*[slice(None)] * feature_axis, scattered(features, count))]
+        starts, sizes, mark = values.indptr[:-1], np.diff(values.indptr), hashlib.sha256()
+        for share in np.arange(count) / count:
+            places = starts + (sizes * share).astype(starts.dtype)
+            for part in (values.data, values.indices):
+                mark.update(part.take(places, mode="clip"))
+        return mark.hexdigest()[:16]
+    some = values[(*[slice(None)] * feature_axis, scattered(features, count))]
     content = np.asarray(some.toarray() if is_sparse(some) else some, float).tobytes()
     return hashlib.sha256(content).hexdigest()[:16]
 
