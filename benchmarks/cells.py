@@ -62,7 +62,8 @@ def worker(way, path, *options):
     if way == "scanpy":
         found["seconds"] = timed(lambda: sc.pp.pca(cells, COMPONENTS, svd_solver=json.loads(options[0])))
     else:
-        found["seconds"] = timed(lambda: cells.tdfe.decompose(n_components=COMPONENTS + 1))
+        count = int(options[0]) if options else COMPONENTS
+        found["seconds"] = timed(lambda: cells.tdfe.decompose(n_components=count + 1))
     found["peak GiB"] = peak_gib()
     if way in ("scanpy", "memory"):
         scores = cells.obsm["X_pca"] if way == "scanpy" else cells.obsm["X_tdfe"][:, 1:]
@@ -97,7 +98,7 @@ def pca(seeds):
                 show("Beside sc.pp.pca", rows)
 
 
-def disk(seeds, genes=GENES, shares=SHARES, reads=1500, counts=(100_000, 1_000_000), ways=("backed", "lazy")):
+def disk(seeds, genes=GENES, shares=SHARES, reads=1500, counts=(100_000, 1_000_000), ways=("backed", "lazy"), components=COMPONENTS):
     """Copies of 20,000 simulated cells, in each of which every gene is moved among the cells of a type."""
     rng, rows = np.random.default_rng(seeds[0]), []
     source = tx.datasets.cells(genes, 20_000, shares=shares, reads=reads, seed=seeds[0])
@@ -108,14 +109,14 @@ def disk(seeds, genes=GENES, shares=SHARES, reads=1500, counts=(100_000, 1_000_0
             ad.AnnData(obs=obs, var=source.var).write_h5ad(path := Path(folder) / f"{count}.h5ad")
             write_copies(path, source, count // source.n_obs, rng)
             for way in ways:
-                found = in_fresh_process(__file__, "--worker", way, path)
+                found = in_fresh_process(__file__, "--worker", way, path, components)
                 rows.append({"cells": count, "file GiB": path.stat().st_size / 2**30, "way": way, **found})
                 show("From disk", rows)
 
 
 def crowded(seeds):
-    """So many types that the genes are tested on 50 components, which takes the most memory."""
-    disk(seeds, 2000, (1,) * 60, 1000, [1_000_000], ["backed"])
+    """So many types that 50 components exceed noise, which takes the most memory."""
+    disk(seeds, 2000, (1,) * 60, 1000, [1_000_000], ["backed"], 50)
 
 
 def write_copies(path, source, copies, rng):

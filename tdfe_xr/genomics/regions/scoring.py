@@ -42,7 +42,8 @@ class Pieces(NamedTuple):
     def of(cls, first: Any, stop: Any, strength: Any, score: Any, effect: Any) -> "Pieces":
         """In small types, since a genome can have many millions."""
         signs = np.where(score < 0, np.int8(-1), np.int8(1))
-        return cls(first.astype(np.int32), stop.astype(np.int32), strength, signs, effect.astype(np.float32))
+        first, stop = (ends.astype(np.int32, copy=False) for ends in (first, stop))
+        return cls(first, stop, strength, signs, effect.astype(np.float32, copy=False))
 
     @classmethod
     def stacked(cls, parts: list["Pieces"]) -> "Pieces":
@@ -73,7 +74,7 @@ def scored(
     # A site in a cluster that is too small for a region is no test.
     tested = sites.column(fit, schema.TESTED) & np.repeat(np.diff(edges) >= min_sites, np.diff(edges))
     log10_p = sites.column(fit, schema.NEG_LOG10_P)
-    places = np.flatnonzero(tested & (log10_p > weakest / np.log(10)))
+    places = np.flatnonzero(tested & (log10_p > weakest / np.log(10))).astype(np.int32)
     effects = fit.variables[schema.EFFECT].values[sites.rows_at(places)]
     found.append(Pieces.of(places, places + 1, log10_p[places] * np.log(10), z[places], effects))
     return Pieces.stacked(found), weight + int(np.count_nonzero(tested))
