@@ -98,7 +98,15 @@ def pca(seeds):
                 show("Beside sc.pp.pca", rows)
 
 
-def disk(seeds, genes=GENES, shares=SHARES, reads=1500, counts=(100_000, 1_000_000), ways=("backed", "lazy"), components=COMPONENTS):
+def disk(
+    seeds,
+    genes=GENES,
+    shares=SHARES,
+    reads=1500,
+    counts=(100_000, 1_000_000),
+    ways=("backed", "lazy"),
+    components=COMPONENTS,
+):
     """Copies of 20,000 simulated cells, in each of which every gene is moved among the cells of a type."""
     rng, rows = np.random.default_rng(seeds[0]), []
     source = tx.datasets.cells(genes, 20_000, shares=shares, reads=reads, seed=seeds[0])

@@ -114,6 +114,17 @@ def test_uneven_and_partly_paired_designs(groups, correlation):
     assert power(fit) > 0.9 and false_share(fit) < 0.08
 
 
+def test_partly_paired_features_that_each_have_their_own_correlation():
+    rng, donor = np.random.default_rng(0), np.repeat(np.arange(9), [2, 1, 1] * 3)
+    own = rng.beta(1.8, 1.2, (100_000, 1))
+    noise = np.sqrt(own) * rng.normal(size=(len(own), 9))[:, donor]
+    noise += np.sqrt(1 - own) * rng.normal(size=noise.shape)
+    sheet = {"group": list("abab") * 3, "donor": donor.astype(str)}
+    x = tx.from_matrix(noise * np.sqrt(6 / rng.chisquare(6, own.shape)), sheet)
+    fit = x.tdfe.decompose().tdfe.optimize_sd("group", block="donor", sd=1)
+    assert 0.002 < (fit.pvalue < 0.005).mean() < 0.0055
+
+
 def test_unpaired_donors_add_to_a_block_and_not_to_a_covariate():
     x = repeated(["ab"] * 2 + ["a", "b"] * 5, 0.3, true=100)
     assert power(run(x, block="donor")) > 0.95 > 0.85 > power(run(x, covariates="donor"))

@@ -17,8 +17,10 @@ before its own variance is moderated as usual. The slope maximises that prior's 
 share one correlation, it is 1, and the test has every residual degree of freedom, as with a common
 correlation. If the strata are unrelated it is 0, and the test is that on the donors' means alone.
 
-The prior cannot be surer than the variance that it rests on, so its degrees of freedom are at most that one's
-over slope^2. It would seem so where both take a part of the same stratum, as in a partly paired design.
+In a partly paired design both variances take a part of the same stratum, and so agree in part by chance. The
+slope is therefore fitted to the strata that count in full, and the prior is no surer than it proves to be for
+those. Nor can it be surer than the variance that it rests on: its degrees of freedom are at most that one's
+over slope^2.
 
 References
 ----------
@@ -34,7 +36,7 @@ from tdfe_xr.engine.blocks import scattered
 from tdfe_xr.methods.calibrated import constants
 from tdfe_xr.methods.calibrated.moderation import Prior, Variance, fit_prior
 from tdfe_xr.methods.calibrated.observations import Observed
-from tdfe_xr.methods.calibrated.rotation import Rotated, sum_of_squares
+from tdfe_xr.methods.calibrated.rotation import Rotated
 from tdfe_xr.methods.linear import Model
 from tdfe_xr.methods.linear.nested import NestedSolver
 
@@ -69,10 +71,11 @@ def with_fitted_ratios(model: Model, observed: Observed) -> Model:
 
 @dataclass(frozen=True)
 class Borrowing:
-    """The prior of the variances in the other strata, and the slope of a feature's own on them."""
+    """The prior of the variances in the other strata, the slope of a feature's own on them, and its bound."""
 
     prior: Prior
     slope: float
+    most_df: float = np.inf
 
     def surprise(self, rotated: Rotated) -> Variance:
         """The log of each row's moderated variance in the other strata over their trend, and its df."""
@@ -88,7 +91,7 @@ class Borrowing:
             along=rotated.along * gains[:, None],
             residuals=rotated.residuals * gains[:, None],
             unit=rotated.unit / gains,
-            most_prior_df=surprise.df / max(self.slope**2, 1e-9),
+            most_prior_df=np.minimum(surprise.df / max(self.slope**2, 1e-9), self.most_df),
             least_variance=rotated.least_variance * gains**2,
         )
 
@@ -100,14 +103,18 @@ def fit_borrowing(rotated: Rotated) -> Borrowing | None:
         return None
     rotated = rotated.rows(has_other)
     borrowing = Borrowing(fit_prior(rotated.other_squares, rotated.other_df, rotated.means), 0.0)
-    surprise, squares = borrowing.surprise(rotated).value, sum_of_squares(rotated.residuals)
-    own = fit_prior(squares, rotated.df, rotated.means).at(rotated.means)
+    surprise, squares, df = borrowing.surprise(rotated).value, rotated.whole_squares, rotated.whole_df
+    own = fit_prior(squares, df, rotated.means).at(rotated.means)
     columns, line = np.column_stack([np.ones(len(surprise)), surprise - surprise.mean()]), np.zeros(2)
     for _ in range(constants.SLOPE_ROUNDS):  # Newton's steps on the likelihood of the F distribution
         scaled = squares / own.value * np.exp(-columns @ line)
         share = scaled / (scaled + own.df)
-        pull = (rotated.df + own.df) * share
+        pull = (df + own.df) * share
         curvature = (columns.T * (pull * (1 - share))) @ columns
-        line += np.clip(np.linalg.lstsq(curvature, (pull - rotated.df) @ columns, rcond=None)[0], -1, 1)
+        line += np.clip(np.linalg.lstsq(curvature, (pull - df) @ columns, rcond=None)[0], -1, 1)
         line[1] = np.clip(line[1], 0, 1)
-    return replace(borrowing, slope=float(line[1]))
+    borrowing = replace(borrowing, slope=float(line[1]))
+    if np.allclose(df, rotated.df):
+        return borrowing
+    left = fit_prior(squares * np.exp(-borrowing.slope * surprise), df, rotated.means)
+    return replace(borrowing, most_df=float(np.median(left.df)))

@@ -29,9 +29,9 @@ class Rotated(NamedTuple):
     """Rows of b (``along``, NaN if untestable) and of R, which has ``df`` degrees of freedom.
 
     ``effects`` are the tested columns' coefficients on the user's scale, and ``unit`` is the first one's
-    size at b = 1. ``other_squares`` is what repeated samples leave beside R, and ``most_prior_df``
-    how well that can foretell a variance. ``least_variance`` is that of reads which vary only as coin
-    tosses do.
+    size at b = 1. ``other_squares`` and ``whole_squares`` are as in `RowFit`, and ``most_prior_df`` says how
+    well the first can foretell a variance. ``least_variance`` is that of reads which vary only as coin tosses
+    do.
     """
 
     along: np.ndarray
@@ -43,6 +43,8 @@ class Rotated(NamedTuple):
     weights: np.ndarray | None
     other_squares: Any = 0.0
     other_df: Any = 0.0
+    whole_squares: Any = 0.0
+    whole_df: Any = 0.0
     most_prior_df: Any = np.inf
     least_variance: Any = 1e-300
 
@@ -55,7 +57,7 @@ def rotate(observed: Observed, model: Model, rows: Any, trend: bool) -> Rotated:
     """Fit these rows by weighted least squares. Without ``trend``, all rows are given one mean."""
     fit = model.fit(rows, observed.values, observed.weights, with_fitted=observed.reads is not None)
     fit.along[~(observed.testable & (fit.df > 0))] = np.nan
-    means, other = observed.means * trend, (fit.other_squares, fit.other_df)
+    means, other = observed.means * trend, (fit.other_squares, fit.other_df, fit.whole_squares, fit.whole_df)
     rotated = Rotated(fit.along, fit.residuals, fit.df, means, fit.effects, fit.unit, fit.weights, *other)
     if observed.reads is not None:
         return _as_binomial(rotated, observed, fit, model.is_fitted)
@@ -94,6 +96,7 @@ def _as_binomial(rotated: Rotated, observed: Observed, fit: RowFit, has_precisio
         residuals=rotated.residuals / coin_sd[:, None],
         unit=rotated.unit * effect_sd,
         other_squares=rotated.other_squares / coin_sd**2,
+        whole_squares=rotated.whole_squares / coin_sd**2,
         least_variance=total / np.maximum(observed.reads, total),
     )
 

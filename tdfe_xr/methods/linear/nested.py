@@ -124,14 +124,19 @@ class NestedSolver(Solver):
         """The fit with each stratum's residuals (parts x rows) weighted, and the rest set beside them."""
         parts, counted = fit.residuals, self._counted(shares, dfs)
         df, other_df = (counted * dfs).sum(axis=0).round(9), ((1 - counted) * dfs).sum(axis=0)
+        is_whole = counted > 1 - 1e-9
+        whole_df = (is_whole * dfs).sum(axis=0)
         other: Any = 0.0
+        whole: Any = 0.0
         if len(dfs) > 1:
-            other = ((1 - counted) * self._squares(parts)).sum(axis=0)
+            squares = self._squares(parts)
+            other, whole = ((1 - counted) * squares).sum(axis=0), (is_whole * squares).sum(axis=0)
             for stratum, weight in list(zip(self.nesting.strata, counted, strict=True))[self._first :]:
                 parts[stratum] *= np.sqrt(weight)
         if fit.weights is None:
-            df, other_df = df.item(), other_df.item()
-        return fit._replace(residuals=parts[self._kept].T, df=df, other_squares=other, other_df=other_df)
+            df, other_df, whole_df = df.item(), other_df.item(), whole_df.item()
+        beside = {"other_squares": other, "other_df": other_df, "whole_squares": whole, "whole_df": whole_df}
+        return fit._replace(residuals=parts[self._kept].T, df=df, **beside)
 
 
 class _Sweep:

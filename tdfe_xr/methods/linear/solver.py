@@ -13,6 +13,7 @@ class RowFit(NamedTuple):
     ``unit`` is the last effect's size where ``along`` is 1. ``residuals`` have ``df`` degrees of freedom, and
     ``weights`` is 0 where one is missing. The fitted values, with and without the tested columns, are there
     if they were asked for. Strata that say nothing of the effect leave ``other_squares`` on ``other_df``.
+    ``whole_squares``, on ``whole_df``, are those of the strata that count in full, and have no part in them.
     """
 
     along: np.ndarray
@@ -25,6 +26,8 @@ class RowFit(NamedTuple):
     fitted_without: Any = None
     other_squares: Any = 0.0
     other_df: Any = 0.0
+    whole_squares: Any = 0.0
+    whole_df: Any = 0.0
 
 
 class Cholesky:
