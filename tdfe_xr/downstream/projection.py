@@ -17,13 +17,14 @@ from tdfe_xr.engine.blocks import Rows, scan, scattered
 from tdfe_xr.engine.checksums import PROBES
 from tdfe_xr.engine.streams import Stream
 from tdfe_xr.engine.verifying import verify
-from tdfe_xr.messages import listing, warn
+from tdfe_xr.messages import listing
 from tdfe_xr.methods.components.projection import Equations, Projector, solved
 from tdfe_xr.methods.factorize import rows_within
 from tdfe_xr.methods.interface import METHODS
 from tdfe_xr.methods.leading import placing
 from tdfe_xr.methods.leading import survey as first_pass
-from tdfe_xr.methods.transform import GIVEN, TOTALS, Transform, fit_transform
+from tdfe_xr.methods.transform import TOTALS
+from tdfe_xr.steps.components import new_samples
 from tdfe_xr.steps.components.table import shown_vectors
 from tdfe_xr.steps.decompose import given_size_factors
 from tdfe_xr.steps.fold import placed
@@ -34,7 +35,6 @@ from tdfe_xr.steps.stored.fit import Fit, turned
 
 New: TypeAlias = xr.DataArray | xr.Dataset | ad.AnnData | pd.DataFrame
 _SURVEY_ROWS = 2**14
-_MOST_SHARED, _FEWEST_SHARED = 0.9, 0.1  # of the decomposed features: below these, a warning and an error
 
 
 def project(fit: xr.Dataset, new: New, *, size_factors: Any = None) -> xr.DataArray:
@@ -77,7 +77,7 @@ def project(fit: xr.Dataset, new: New, *, size_factors: Any = None) -> xr.DataAr
         vectors, counted, grid = shown_vectors(fit, mode), mode, grid_of(read.x, mode)
     labels, parts = pd.Series(table.index), np.zeros(len(table), int)
     if grid.shape[1] > 1:
-        labels, parts = column_of(table, mode), _parts_of(read, table)
+        labels, parts = column_of(table, mode), new_samples.parts_of(read, table)
         if labels.isna().any():
             raise ValueError(
                 f"Sample {listing(table.index[labels.isna()])} has no {mode!r}. Fill it in, or drop it."
@@ -140,7 +140,7 @@ def project_layers(
 
 def _on_leading(fit: Fit, x: xr.DataArray, given: np.ndarray | None) -> np.ndarray:
     """A truncated decomposition holds its feature vectors, so the new samples alone are read."""
-    dim, rows, places = str(fit.x.dims[0]), state.rows_of(x), _rows_in(fit, x)
+    dim, rows, places = str(fit.x.dims[0]), state.rows_of(x), new_samples.rows_in(fit, x)
     shown = fit.dataset.variables[schema.vectors(dim)].transpose(dim, ...).values
     count, shared = shown.shape[1], np.flatnonzero((places >= 0) & fit.decomposed)
     before_rotation = np.linalg.inv(
@@ -165,27 +165,12 @@ def _on_leading(fit: Fit, x: xr.DataArray, given: np.ndarray | None) -> np.ndarr
         both = np.hstack(
             [np.asarray(fit.rows.values[some]), np.asarray(rows.values[places[some]])], dtype=float
         )
-        given = _transform_for(fit, transform, both, None).size_factors
-    _check_scale(transform, raw.picked)
+        given = new_samples.transform_for(fit, transform, both, None).size_factors
+    new_samples.check_scale(transform, raw.picked)
     transform = replace(transform, size_factors=np.ones(rows.shape[1]) if given is None else given)
     profile = fit.loadings[fit.present, 0].mean()
     scores = placing.on_centred(stream, transform, vectors[:, 1:], vectors[:, 0] * profile)
     return turned(np.insert(scores, 0, profile, axis=1) / sizes, fit.entry)
-
-
-def _parts_of(fit: Fit, table: pd.DataFrame) -> np.ndarray:
-    """Each new sample's combination of the modes other than the donors'."""
-    parts = np.zeros(len(table), int)
-    for mode in [str(dim) for dim in fit.x.dims[1:] if dim != fit.unit_mode]:
-        levels = pd.Index(fit.x[mode].values.astype(str))
-        column = column_of(table, mode).astype(str)
-        if (unknown := (places := levels.get_indexer(column)) < 0).any():
-            raise ValueError(
-                f"The fit has no {mode} {listing(column[unknown].unique())}; it has {listing(levels)}. "
-                "Drop those samples."
-            )
-        parts = parts * len(levels) + places
-    return parts
 
 
 def _equations(
@@ -200,7 +185,7 @@ def _equations(
     """Each new sample's equations, and whether it has any values."""
     verify(fit.rows)
     fitted = fit.rows.values.reshape(fit.rows.shape)
-    new = placed(state.rows_of(x).values.reshape(len(x), -1).T, _rows_in(fit, x), np.nan).T
+    new = placed(state.rows_of(x).values.reshape(len(x), -1).T, new_samples.rows_in(fit, x), np.nan).T
     rows, n_fitted = Rows(np.concatenate([fitted, new], axis=1)), fitted.shape[1]
     candidates = np.flatnonzero(fit.arrays.has_signal)
     survey = scan(rows, pick=candidates[scattered(len(candidates), _SURVEY_ROWS)]).picked.values.astype(float)
@@ -209,7 +194,9 @@ def _equations(
         raise ValueError("The new samples have no values for the fit's features.")
     transform = fit.arrays.preparation.transform
     if transform is not None:
-        transform = _transform_for(fit, transform, survey, given_size_factors(size_factors, design_table(x)))
+        transform = new_samples.transform_for(
+            fit, transform, survey, given_size_factors(size_factors, design_table(x))
+        )
 
     def in_parts(columns: np.ndarray) -> np.ndarray:
         spread = np.zeros((grid.shape[1], n_fitted, columns.shape[1]))
@@ -228,62 +215,6 @@ def _equations(
         means,
     )
     return projector.equations(rows, standardise=fit.arrays.sums is None), kept
-
-
-def _transform_for(fit: Fit, transform: Transform, survey: np.ndarray, given: np.ndarray | None) -> Transform:
-    """The fit's transform, with size factors that put the new samples on its scale."""
-    n_fitted = len(fit.present)
-    new = survey[:, n_fitted:]
-    _check_scale(transform, new)
-    if not transform.takes_logs or given is not None:
-        return replace(transform, size_factors=np.ones(new.shape[1]) if given is None else given)
-    if transform.factors_from == GIVEN:
-        raise ValueError(
-            "The fit was given its size factors. Give those of the new samples as size_factors=."
-        )
-    shared = survey[~np.isnan(new).all(axis=1)]
-    factors = fit_transform(shared, transform.kind).size_factors
-    scale = np.exp(np.log(transform.size_factors / factors[:n_fitted])[fit.present].mean())
-    return replace(transform, size_factors=factors[n_fitted:] * scale)
-
-
-def _check_scale(transform: Transform, new: np.ndarray) -> None:
-    if transform.kind != schema.LOGGED and np.nanmean(new < 0) > 0.01:
-        raise ValueError(
-            f"The new samples have negative values, which the fit's, of kind {transform.kind!r}, have not. "
-            "Give them on the same scale."
-        )
-
-
-def _rows_in(fit: Fit, x: xr.DataArray) -> np.ndarray:
-    """Each fitted feature's row in the new data, or -1."""
-    own, other = (_feature_ids(data) for data in (fit.x, x))
-    if own.equals(other):
-        return np.arange(len(own))
-    if isinstance(own, pd.RangeIndex) or isinstance(other, pd.RangeIndex):
-        raise ValueError(
-            f"The fit has {len(own):,} features and the new samples {len(other):,}, without ids to "
-            "match them by. Give both the same features, or ids."
-        )
-    firsts = np.flatnonzero(~other.duplicated())
-    found = other[firsts].get_indexer(own)
-    share = (found[fit.decomposed] >= 0).mean()
-    if share < _FEWEST_SHARED:
-        raise ValueError(
-            f"The new samples have {share:.0%} of the fit's features. Its ids are such as "
-            f"{listing(own[:3])}, and theirs {listing(other[:3])}. Give them the same kind of id."
-        )
-    if share < _MOST_SHARED:
-        warn(f"The new samples have only {share:.0%} of the fit's features, and are placed by those.")
-    return np.where(found < 0, -1, firsts[found])
-
-
-def _feature_ids(x: xr.DataArray) -> pd.Index:
-    if x.dims[0] in x.coords:
-        return pd.Index(x[x.dims[0]].values.astype(str), dtype=object)
-    if all(name in x.coords for name in schema.POSITION):
-        return pd.MultiIndex.from_arrays([x[name].values for name in schema.POSITION])
-    return pd.RangeIndex(len(x))
 
 
 def _labelled(

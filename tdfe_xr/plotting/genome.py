@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _WINDOWS = 300  # a region with more features is averaged in this many windows
 _READ_VALUES = 2**22
 _MOST_POINTS = 6000
+_FEWEST_READS = 10  # the usual least depth of a level, as in methylKit
 _LEAST_MARGIN = 500  # bases beside a region
 _DEPTH_HEIGHT, _GENES_HEIGHT = 0.14, 0.2  # shares of the axes
 _QQ_POINTS = 1500
@@ -152,8 +153,8 @@ def region(
     """The signal in one region: a line for each group's mean, and a point for each sample.
 
     Under the signal come marks for the selected features, each group's read depth, and the genes. With a
-    depth, a point's area shows its reads, and means are weighted by them. A long region is averaged in
-    windows.
+    depth, a point's area shows its reads, and means are weighted by them. A line passes over sites where its
+    group has under 10 reads, and fewer than at its median site. A long region is averaged in windows.
 
     Parameters
     ----------
@@ -200,7 +201,7 @@ def region(
     places = pd.DataFrame({"x": middles, "start": starts, "end": ends}).groupby(windows)
     x, reach = places["x"].mean().to_numpy(), places["end"].max().cummax().to_numpy()
     widest = max(max_gap, np.ptp(middles) / _WINDOWS * averaged)  # a gap inside a window cannot be seen
-    gaps = np.flatnonzero(places["start"].min().to_numpy()[1:] - reach[:-1] > widest) + 1
+    firsts, sizes = places["start"].min().to_numpy(), places.size().to_numpy()
     signal, reads = (part if part is None else part[:, samples] for part in _window_means(fit, rows, windows))
     assert signal is not None
     weights = (signal == signal) * (1.0 if reads is None else reads)
@@ -212,7 +213,9 @@ def region(
             ax.scatter(*points, s=areas[:, own].ravel(), color=colour, alpha=0.35, linewidths=0)
         total = weights[:, own].sum(axis=1)
         means = np.nansum(signal[:, own] * weights[:, own], axis=1) / np.where(total > 0, total, np.nan)
-        line = np.insert(x, gaps, np.nan), np.insert(means, gaps, np.nan)
+        on = np.arange(len(x)) if reads is None else _well_read(total * sizes)
+        gaps = np.flatnonzero(firsts[on[1:]] - reach[on[:-1]] > widest) + 1
+        line = np.insert(x[on], gaps, np.nan), np.insert(means[on], gaps, np.nan)
         ax.plot(*line, color=colour, lw=1.3, marker=".", ms=3, zorder=3)
     if shaded:
         ax.axvspan(*shaded, color=GREY, alpha=0.25, lw=0, zorder=0)
@@ -246,6 +249,12 @@ def region(
     )
     _label_positions(ax, chrom)
     return ax
+
+
+def _well_read(reads: np.ndarray) -> np.ndarray:
+    """The places whose mean is worth a line. One or two reads would give a spike to 0 or 1."""
+    typical = np.median(reads[reads > 0]) if reads.any() else np.inf
+    return np.flatnonzero(reads >= min(_FEWEST_READS, typical))
 
 
 def _make_room(ax: "Axes", *heights: float) -> tuple[list["Axes"], float]:

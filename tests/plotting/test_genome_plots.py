@@ -34,6 +34,14 @@ def test_a_region_shows_depth_and_genes_and_no_line_crosses_a_gap(fit):
     assert not np.isnan(fit.tdfe.pl.region("chr1:0-1000", max_gap=800).lines[0].get_xdata()).any()
 
 
+def test_the_line_passes_over_a_site_of_very_few_reads(fit):
+    x = fit["data"].copy(deep=True)
+    x["depth"].values[1] = 1
+    thin = x.tdfe.decompose().tdfe.optimize_sd("group")
+    line = thin.tdfe.pl.region("chr1:0-1000").lines[0]
+    np.testing.assert_array_equal(line.get_xdata(), [0.5, np.nan, 900.5])
+
+
 def test_a_row_of_regions_is_shaded_and_annotated_genes_are_named(fit):
     row = fit.tdfe.regions().iloc[0]
     ax = fit.tdfe.to_anndata().tdfe.pl.region(row)
