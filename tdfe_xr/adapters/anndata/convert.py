@@ -75,7 +75,7 @@ def labelled(
         results = {schema.var_column(key, name) for name in schema.PER_FEATURE}
         columns = {name: column for name, column in frame_of(adata.var).items() if name not in results}
     else:  # but neighbours are kept together by their starts
-        columns = {name: np.asarray(adata.var[name]) for name in adata.var.columns if name == schema.START}
+        columns = {name: adata.var[name].to_numpy() for name in adata.var.columns if name == schema.START}
     features = pd.DataFrame(columns, adata.var_names, copy=False)
     has_depth = schema.DEPTH in adata.layers and layout["layer"] != schema.DEPTH
     depth = matrix_of(adata, schema.DEPTH, copy).T if has_depth else None

@@ -123,7 +123,7 @@ def _per_feature(adata: ad.AnnData, key: str) -> dict[str, xr.Variable]:
     ]:
         raise StaleFit(f"var has lost its column {listing(lost)}")
     variables = {
-        name: xr.Variable(schema.FEATURE, np.asarray(adata.var[column]))
+        name: xr.Variable(schema.FEATURE, adata.var[column].to_numpy())
         for name, column in columns.items()
         if column in adata.var.columns
     }
