@@ -66,7 +66,8 @@ def table(
     for name, values in added.items():
         columns[free_name(name, "group", {*columns, *notes})] = values
     order, whole = strongest_first(columns[schema.NEG_LOG10_P]), {dim: rows, **columns}
-    whole |= {name: column.values for name, column in notes.items()}
+    for name, column in notes.items():
+        whole[name] = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     # Column by column: pandas would first copy them all into one block.
     taken = in_threads(
         lambda column: column.take(order), list(whole.values()), most=len(rows) // _ROWS_A_THREAD + 1

@@ -1,6 +1,7 @@
 """Intervals, group means, normalised values and kept warnings."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from helpers import gaussian, run, three_groups
@@ -149,6 +150,23 @@ def test_what_cannot_be_removed_is_marked_or_refused(fit):
     np.testing.assert_array_equal(cleaned.isnull().all("feature"), fit.group == "c")
     with pytest.raises(ValueError, match="tests a component"):
         fit.tdfe.optimize_sd(component=2).tdfe.normalised(remove_hidden=True)
+
+
+def test_the_table_keeps_each_annotations_type():
+    x = tx.datasets.counts(600)
+    notes = pd.DataFrame(
+        {
+            "added": pd.date_range("2020", periods=600, tz="Asia/Tokyo"),
+            "exons": pd.array([None, *range(599)], "Int64"),
+            "kind": pd.Categorical(list("ab") * 300),
+        }
+    )
+    fit = (
+        tx.from_matrix(x.values, {"group": x["group"].values}, notes)
+        .tdfe.decompose()
+        .tdfe.optimize_sd("group")
+    )
+    pd.testing.assert_frame_equal(fit.tdfe.table()[list(notes)].sort_index(), notes, check_names=False)
 
 
 @pytest.mark.parametrize("n", [0, 1, 40, 5000])

@@ -21,7 +21,7 @@ def to_variable(column: Any, dim: str) -> xr.Variable:
     """A pandas column or index as a plain variable that remembers its type."""
     attrs: dict[str, Any] = {}
     if isinstance(column.dtype, np.dtype):
-        values = column.to_numpy()  # np.asarray would make pandas hash the whole index
+        values = np.asarray(getattr(column, "values", column))  # of a Series, it would hash the whole index
     elif isinstance(column.dtype, pd.CategoricalDtype):
         column = pd.Categorical(column)
         attrs = {schema.CATEGORIES: column.categories.tolist(), schema.ORDERED: bool(column.ordered)}
