@@ -72,11 +72,11 @@ def labelled(
 ) -> xr.DataArray:
     """The data, `folded` as ``layout`` says. The steps need no feature annotations, which can be long."""
     if annotated:
-        results = {schema.var_column(key, name) for name in schema.PER_FEATURE}
-        columns = {name: column for name, column in frame_of(adata.var).items() if name not in results}
+        results = [schema.var_column(key, name) for name in schema.PER_FEATURE]
+        features = frame_of(adata.var).drop(columns=results, errors="ignore")
     else:  # but neighbours are kept together by their starts
-        columns = {name: adata.var[name].to_numpy() for name in adata.var.columns if name == schema.START}
-    features = pd.DataFrame(columns, adata.var_names, copy=False)
+        starts = {name: adata.var[name].to_numpy() for name in adata.var.columns if name == schema.START}
+        features = pd.DataFrame(starts, adata.var_names, copy=False)
     has_depth = schema.DEPTH in adata.layers and layout["layer"] != schema.DEPTH
     depth = matrix_of(adata, schema.DEPTH, copy).T if has_depth else None
     x = from_matrix(matrix_of(adata, layout["layer"], copy).T, frame_of(adata.obs), features, depth=depth)

@@ -199,4 +199,4 @@ def _write_columns(adata: ad.AnnData, key: str, columns: Mapping[str, np.ndarray
         del var[name]
     for name, values in added.items():
         if name not in var.columns or not np.may_share_memory(var[name].to_numpy(), values):
-            var[name] = pd.Series(values, var.index, copy=False)
+            var[name] = values

@@ -26,7 +26,7 @@ from tdfe_xr.genomics.regions.scoring import Pieces
 from tdfe_xr.io.chromosomes import run_starts
 
 Evidence = Callable[[np.ndarray], np.ndarray]  # a z score for each place; NaN if it was not tested
-_VALUES_AT_ONCE, _FEWEST_A_ROUND, _FIRST_SHARE = 2**16, 2**12, 48  # bounds on work
+_VALUES_AT_ONCE, _FEWEST_A_ROUND, _ROUND_SHARE = 2**16, 2**12, 48  # bounds on work
 _TIE = np.float32(0.01)  # keeps untested sites inside a window, and out of its margins
 
 
@@ -118,7 +118,7 @@ def separate(pieces: Pieces, size: int, trimmed: Callable[[Pieces], Pieces]) -> 
     """
     taken, regions, seen, least = bytearray(size), pieces.take(slice(0)), [], _FEWEST_A_ROUND
     while count := len(pieces.first):
-        place = max(count - max(count // _FIRST_SHARE, least), 0)
+        place = max(count - max(count // _ROUND_SHARE, least), 0)
         is_due = pieces.strength >= np.partition(pieces.strength, place)[place]
         seen.append(trimmed(pieces.take(is_due)))
         regions = Pieces.stacked([regions, _claimed(seen[-1], taken)])

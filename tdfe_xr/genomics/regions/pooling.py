@@ -39,7 +39,7 @@ def pooled(rows: Rows, sites: Sites, transform: Transform, spans: np.ndarray) ->
     read = partial(_band_sums, rows, places, transform, spans)
     for parts in progress(in_threads(read, bands), "Pooling sites", len(bands)):
         for windows, part in parts:
-            part += sums.take(windows, axis=0)
+            part += sums.take(windows, axis=0)  # faster than `sums[windows] += part`
             sums[windows] = part
     return _averaged(sums, transform, rows.depth is not None)
 

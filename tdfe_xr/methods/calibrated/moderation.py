@@ -104,7 +104,7 @@ def fit_prior(
     scaled = squares * np.exp(-np.interp(means, knots, log_scales))
     prior_df = np.interp(knots, coarse.average(means), _likeliest_df(scaled, df, coarse))
     prior_df = np.minimum(prior_df, np.broadcast_to(df, means.shape).sum())
-    prior_df = np.minimum(prior_df, fine.average(most_df) if np.ndim(most_df) else most_df)
+    prior_df = np.minimum(prior_df, fine.average(most_df))
     return Prior(knots, with_best_scales(log_scales, prior_df), prior_df)
 
 
